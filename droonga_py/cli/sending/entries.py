@@ -1,0 +1,100 @@
+"""Turns lines into forward entries, and counts what the user should hear about."""
+
+import json
+import re
+import struct
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Any
+
+import msgpack
+import msgspec
+
+from droonga_py.cli.sending.time_field import find_time
+from droonga_py.cli.sending.times import SECOND_NS, Moment, from_line
+
+_decode_record = msgspec.json.Decoder(dict[str, Any]).decode
+_encode_record = msgspec.msgpack.Encoder().encode
+
+# An entry is [time, record]. These are its bytes up to the record.
+_TIMED = struct.Struct(">3sII")
+_EVENT_TIME = b"\x92\xd7\x00"
+_UNTIMED = b"\x92\x00"  # zero asks the node for the time of arrival
+
+_BYTE_ESCAPE = re.compile(r"\\[\\x]")
+_EXAMPLE_CHARS = 100
+
+
+@dataclass
+class Cases:
+    """The lines of one kind: how many, and the first, to show."""
+
+    count: int = 0
+    first: str = ""
+
+    def add(self, line: str) -> None:
+        if not self.count:
+            self.first = line[:_EXAMPLE_CHARS] + ("..." if len(line) > _EXAMPLE_CHARS else "")
+        self.count += 1
+
+
+@dataclass
+class Packer:
+    time_field: str | None
+    zone: tzinfo
+    lines: int = 0
+    plain: Cases = field(default_factory=Cases)
+    without_time: Cases = field(default_factory=Cases)
+    without_zone: Cases = field(default_factory=Cases)
+
+    def pack(self, lines: Iterable[str]) -> list[bytes]:
+        """One entry for each line that is not blank."""
+        entries = []
+        for line in lines:
+            if not line or line.isspace():
+                continue
+            if parsed := _as_object(line):
+                record, packed = parsed
+                moment = find_time(record, line, self.time_field, self.zone)
+            else:
+                self.plain.add(line)
+                packed = _encode_record({"message": line})
+                moment = from_line(line, self.zone)
+            entries.append(self._head(moment, line) + packed)
+        self.lines += len(entries)
+        return entries
+
+    def _head(self, moment: Moment | None, line: str) -> bytes:
+        if moment is None:
+            self.without_time.add(line)
+            return _UNTIMED
+        if moment.zone_assumed:
+            self.without_zone.add(line)
+        return _TIMED.pack(_EVENT_TIME, *divmod(moment.ns, SECOND_NS))
+
+
+def _as_object(line: str) -> tuple[dict[str, Any], bytes] | None:
+    """The line's JSON object and its msgpack, or None if it is something else."""
+    line = line.lstrip(" \t\ufeff")  # joined files have a byte-order mark in the middle
+    if not line.startswith("{"):
+        return None
+    try:
+        record = _decode_record(line)
+        return record, _encode_record(record)
+    except (msgspec.DecodeError, OverflowError, RecursionError):
+        return _as_lax_object(line)
+
+
+def _as_lax_object(line: str) -> tuple[dict[str, Any], bytes] | None:
+    r"""Take what loggers write and msgspec refuses.
+
+    That is NaN, a bare tab, half a surrogate pair, an integer beyond 64 bits (it becomes its
+    digits), and `\xNN`, which is also what a byte that is not UTF-8 has become.
+    """
+    escaped = _BYTE_ESCAPE.sub(lambda match: r"\\x" if match[0] == r"\x" else match[0], line)
+    try:
+        record = json.loads(escaped, strict=False)
+        return record, msgpack.packb(record, default=str, unicode_errors="backslashreplace")
+    except (ValueError, RecursionError):
+        return None
