@@ -1,6 +1,5 @@
 """Turns lines into forward entries, and counts what the user should hear about."""
 
-import json
 import re
 import struct
 from collections.abc import Iterable
@@ -12,7 +11,10 @@ import msgpack
 import msgspec
 
 from droonga_py.cli.sending.time_field import find_time
-from droonga_py.cli.sending.times import SECOND_NS, Moment, from_line
+from droonga_py.cli.sending.times import Moment, from_line
+from droonga_py.model.errors import InvalidRequest
+from droonga_py.model.json_input import json_to_msgpack
+from droonga_py.model.times import SECOND
 
 _decode_record = msgspec.json.Decoder(dict[str, Any]).decode
 _encode_record = msgspec.msgpack.Encoder().encode
@@ -69,16 +71,18 @@ class Packer:
         if moment is None:
             self.without_time.add(line)
             return _UNTIMED
-        if moment.zone_assumed:
+        ns, zone_assumed = moment
+        if zone_assumed:
             self.without_zone.add(line)
-        return _TIMED.pack(_EVENT_TIME, *divmod(moment.ns, SECOND_NS))
+        return _TIMED.pack(_EVENT_TIME, ns // SECOND, ns % SECOND)
 
 
 def _as_object(line: str) -> tuple[dict[str, Any], bytes] | None:
     """The line's JSON object and its msgpack, or None if it is something else."""
-    line = line.lstrip(" \t\ufeff")  # joined files have a byte-order mark in the middle
-    if not line.startswith("{"):
-        return None
+    if line[0] != "{":
+        line = line.lstrip(" \t\ufeff")  # joined files have a byte-order mark in the middle
+        if not line.startswith("{"):
+            return None
     try:
         record = _decode_record(line)
         return record, _encode_record(record)
@@ -87,14 +91,11 @@ def _as_object(line: str) -> tuple[dict[str, Any], bytes] | None:
 
 
 def _as_lax_object(line: str) -> tuple[dict[str, Any], bytes] | None:
-    r"""Take what loggers write and msgspec refuses.
-
-    That is NaN, a bare tab, half a surrogate pair, an integer beyond 64 bits (it becomes its
-    digits), and `\xNN`, which is also what a byte that is not UTF-8 has become.
-    """
+    """Take what loggers write and strict JSON forbids, as the node's own JSON inputs do."""
+    # A byte that is not UTF-8 has become \xNN, which JSON can hold only as \\xNN.
     escaped = _BYTE_ESCAPE.sub(lambda match: r"\\x" if match[0] == r"\x" else match[0], line)
     try:
-        record = json.loads(escaped, strict=False)
-        return record, msgpack.packb(record, default=str, unicode_errors="backslashreplace")
-    except (ValueError, RecursionError):
+        packed = json_to_msgpack(escaped.encode())
+        return msgpack.unpackb(packed, unicode_errors="backslashreplace"), packed
+    except (InvalidRequest, ValueError):
         return None

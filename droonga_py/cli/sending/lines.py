@@ -10,9 +10,10 @@ import re
 from collections.abc import Generator, Iterator
 
 from droonga_py.cli.exits import BadInput
+from droonga_py.model.limits import EVENT_BYTES, MIB
 
-# Well above the 16 MiB of an event, so that the node can keep an oversized one in `_errors`.
-MAX_LINE_CHARS = 48 << 20
+# Well above an event's limit, so that the node can keep an oversized one in `_errors`.
+MAX_LINE_CHARS = 3 * EVENT_BYTES
 
 _UNDECIDED = re.compile(r"\s*+\[?\s*+\{?\s*+")
 _DOCUMENT = re.compile(r'\s*+(?:\[\s*+(?:\{\s*+["}]|\]\s*+\Z)|\{[ \t]*\n\s*+")')
@@ -38,7 +39,8 @@ def _lines(blocks: Iterator[str], name: str) -> Iterator[list[str]]:
         lines = block.split("\n")
         lines[0] = unfinished + lines[0]
         if len(lines[0]) > MAX_LINE_CHARS:
-            raise BadInput(f"line {finished + 1} of {name} is over {MAX_LINE_CHARS >> 20} MiB long")
+            limit = f"{MAX_LINE_CHARS // MIB} MiB"
+            raise BadInput(f"line {finished + 1} of {name} is longer than {limit}")
         unfinished = lines.pop()
         finished += len(lines)
         yield lines

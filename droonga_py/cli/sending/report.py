@@ -11,7 +11,7 @@ from droonga_py.cli.exits import CommandError
 from droonga_py.cli.output import counted, note, write_json
 from droonga_py.cli.sending.entries import Cases, Packer
 from droonga_py.cli.sending.source import Source
-from droonga_py.model.address import Address
+from droonga_py.model.address import Address, is_loopback
 
 _STATUS_TIMEOUT_S = 2
 
@@ -96,7 +96,7 @@ class Outcome:
     def _status(self) -> Body | None:
         # With only --forward given, the default HTTP port may belong to another node.
         guessed = self._http == DEFAULT_HTTP
-        if guessed and self._forward.host not in (DEFAULT_HTTP.host, "localhost"):
+        if guessed and not is_loopback(self._forward.host):
             return None
         try:
             status = fetch_status(self._http, _STATUS_TIMEOUT_S)

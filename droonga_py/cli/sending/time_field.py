@@ -5,7 +5,7 @@ import re
 from datetime import tzinfo
 from typing import Any
 
-from droonga_py.cli.sending.times import Moment, from_text
+from droonga_py.cli.sending.times import Moment, from_epoch, from_text
 
 # Best first. Letter case and punctuation do not count, so `@timestamp` and `event_time` are here.
 _USUAL_NAMES = (
@@ -25,9 +25,8 @@ def find_time(record: dict[str, Any], line: str, field: str | None, zone: tzinfo
     """
     if field is not None:
         return _read(*_look_up(record, field), line, zone)
-    keys = _usual_keys(tuple(record))
     clock = ""
-    for key in keys:
+    for key in _usual_keys(tuple(record)):
         value = record[key]
         if clock and isinstance(value, str) and (joined := from_text(f"{value} {clock}", zone)):
             return joined  # the day and the time of day are in two fields
@@ -60,14 +59,17 @@ def _look_up(record: object, path: str) -> tuple[str, object]:
 
 
 def _read(key: str, value: object, line: str, zone: tzinfo) -> Moment | None:
+    if isinstance(value, str):
+        return from_text(value, zone)
     if isinstance(value, float):
         # A float has lost the nanoseconds of 1796083200.123456789, but the line still has them.
         written = _number_after(key).search(line)
-        exact = written and float(written[1]) == value
-        return from_text(written[1] if written and exact else f"{value:f}", zone)
-    return from_text(str(value), zone) if isinstance(value, str | int) else None
+        if written and float(written[1]) == value:
+            return from_epoch(written[2], written[3])
+        return from_text(f"{value:f}", zone)
+    return from_epoch(str(value), "") if isinstance(value, int) else None
 
 
 @functools.lru_cache(maxsize=256)
 def _number_after(key: str) -> re.Pattern[str]:
-    return re.compile(rf'"{re.escape(key)}"\s*:\s*(\d+\.\d+)')
+    return re.compile(rf'"{re.escape(key)}"\s*:\s*((\d+)\.(\d+))')

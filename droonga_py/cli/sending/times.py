@@ -7,10 +7,10 @@ import functools
 import re
 import time
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import NamedTuple
 
-SECOND_NS = 10**9
-_END_NS = 2**32 * SECOND_NS  # the forward protocol's times run from 1970 to 2106
+from droonga_py.model.times import SECOND
+
+_END_NS = 2**32 * SECOND  # the forward protocol's times run from 1970 to 2106
 _DAY_S = 86_400
 
 _MONTH_NAMES = (
@@ -51,6 +51,10 @@ _SPELLINGS = [
         rf"(?P<second>\d\d){_FRACTION}(?P<half>){_ZONE}",
     )
 ]
+# The commonest spelling has a short cut, which reads only the seconds anew for each line.
+_RFC_3339 = re.compile(
+    r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d):([0-5]\d)(?:\.(\d{1,9}))?(?P<zone>Z\b|[+-]\d\d:\d\d\b)?"
+)
 _MINUTE_PARTS = ("year", "month", "day", "hour", "minute", "half", "zone")
 _OFFSET = re.compile(r"([+-])(\d\d?):?(\d\d)?$")
 
@@ -62,16 +66,17 @@ _DIGITS_TO_NS = {9: 9, 10: 9, 12: 6, 13: 6, 15: 3, 16: 3, 18: 0, 19: 0}
 _LINE_START = re.compile(r'\S+ \S+ \S+ \[(?=\d\d/[A-Z])|<\d+>(?:1 )?|time="?|\s*["\[(]?')
 
 
-class Moment(NamedTuple):
-    ns: int
-    zone_assumed: bool
+# Nanoseconds, and whether the zone had to be assumed. A NamedTuple would cost a tenth of the speed.
+Moment = tuple[int, bool]
 
 
 def from_text(text: str, zone: tzinfo) -> Moment | None:
     """Read a field's whole value. `zone` is for a time that names none."""
+    if match := _RFC_3339.fullmatch(text):
+        return _from_rfc_3339(match, zone)
     text = text.strip()
     if match := _EPOCH.fullmatch(text):
-        return _from_epoch(match)
+        return from_epoch(*match.groups(""))
     for spelling in _SPELLINGS:
         if match := spelling.fullmatch(text):
             return _from_calendar(match, zone)
@@ -80,6 +85,8 @@ def from_text(text: str, zone: tzinfo) -> Moment | None:
 
 def from_line(line: str, zone: tzinfo) -> Moment | None:
     """Read the time with which a plain log line begins."""
+    if (match := _RFC_3339.match(line)) and match["zone"]:
+        return _from_rfc_3339(match, zone)
     prefix = _LINE_START.match(line)
     start = prefix.end() if prefix else 0
     for spelling in _SPELLINGS:
@@ -88,19 +95,31 @@ def from_line(line: str, zone: tzinfo) -> Moment | None:
     match = _EPOCH.match(line, start)
     if match and not line[match.end() : match.end() + 1].isalnum():
         # Nothing says that this number is a time, so it must be a likely one.
-        moment = _from_epoch(match)
-        if moment and 10**9 <= moment.ns // SECOND_NS <= time.time() + _DAY_S:
+        moment = from_epoch(*match.groups(""))
+        if moment and 10**9 <= moment[0] // SECOND <= time.time() + _DAY_S:
             return moment
     return None
 
 
-def _from_epoch(match: re.Match[str]) -> Moment | None:
-    whole, fraction = match.groups("")
+def from_epoch(whole: str, fraction: str) -> Moment | None:
+    """Read the digits before and after the point."""
     digits = _DIGITS_TO_NS.get(len(whole))
     if digits is None:
         return None
     ns = int(whole + fraction[:digits].ljust(digits, "0"))
-    return Moment(ns, False) if 0 < ns < _END_NS else None
+    return (ns, False) if 0 < ns < _END_NS else None
+
+
+def _from_rfc_3339(match: re.Match[str], zone: tzinfo) -> Moment | None:
+    minute, second, fraction, named_zone = match.groups("")
+    start = _minute_of(minute + named_zone, zone)
+    if start is None:
+        return None
+    ns = start[0] + int(second + fraction.ljust(9, "0"))
+    return (ns, start[1]) if ns < _END_NS else None
+
+
+_minute_of = functools.lru_cache(maxsize=4096)(from_text)
 
 
 def _from_calendar(match: re.Match[str], zone: tzinfo) -> Moment | None:
@@ -108,8 +127,8 @@ def _from_calendar(match: re.Match[str], zone: tzinfo) -> Moment | None:
     second = int(match["second"] or 0)
     if minute_s is None or second > 60:  # 60 is a leap second
         return None
-    ns = (minute_s + second) * SECOND_NS + int((match["fraction"] or "")[:9].ljust(9, "0"))
-    return Moment(ns, not match["zone"]) if 0 < ns < _END_NS else None
+    ns = (minute_s + second) * SECOND + int((match["fraction"] or "")[:9].ljust(9, "0"))
+    return (ns, not match["zone"]) if 0 < ns < _END_NS else None
 
 
 @functools.lru_cache(maxsize=4096)  # neighbouring lines share their minute
