@@ -1,0 +1,1 @@
+"""The catalog: its schema, its file and its routes."""

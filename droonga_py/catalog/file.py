@@ -1,0 +1,105 @@
+"""Reads catalog.yaml, and says on which line a fault is."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from droonga_py.catalog.checking import Checker, Place
+from droonga_py.catalog.schema import Catalog, Dataset, Route
+from droonga_py.model.errors import CatalogError, suggestion
+from droonga_py.model.limits import MIB
+
+_MAX_BYTES = 4 * MIB
+_MAX_VALUES = 200_000  # aliases can multiply a small file
+_MAX_DEPTH = 32
+_DATASET_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise CatalogError(f"{path}: {error.strerror}") from None
+    if len(content) > _MAX_BYTES:
+        raise CatalogError(f"{path}: the file is larger than {_MAX_BYTES // MIB} MiB")
+    return content
+
+
+class CatalogFile(Checker):
+    """One version of the file. Constructing it raises a CatalogError unless it is sound."""
+
+    def __init__(self, path: Path, content: bytes) -> None:
+        super().__init__(str(path))
+        self.lines[()] = 1
+        self.catalog = self._catalog(self._document(content))
+
+    def _catalog(self, document: Any) -> Catalog:
+        if not document:
+            self.refuse((), "the file is empty; it needs datasets and routes")
+        # Datasets and routes go first and singly, so that a fault is placed inside one of them.
+        if isinstance(document, dict) and isinstance(document.get("datasets"), dict):
+            for name, entry in document["datasets"].items():
+                if not _DATASET_NAME.fullmatch(name):
+                    problem = "a name starts with a letter or digit, and may also hold _ . and -"
+                    self.refuse(("datasets", name), problem)
+                document["datasets"][name] = self.convert(entry, Dataset, ("datasets", name))
+        if isinstance(document, dict) and isinstance(document.get("routes"), list):
+            for index, entry in enumerate(document["routes"]):
+                self.convert(entry, Route, ("routes", index))
+        catalog = self.convert(document, Catalog, ())
+        for index, route in enumerate(catalog.routes):
+            if route.dataset not in catalog.datasets:
+                hint = suggestion(route.dataset, catalog.datasets)
+                problem = f"there is no dataset {route.dataset!r}{hint}"
+                self.refuse(("routes", index, "dataset"), problem)
+        return catalog
+
+    def _document(self, content: bytes) -> Any:
+        try:
+            root = yaml.compose(content, yaml.SafeLoader)
+            return None if root is None else self._value(root, ())
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            problem = ", ".join(filter(None, (error.context, error.problem)))
+            if "alias" in problem:
+                problem += "; put a pattern that starts with * in quotes"
+            elif r"'\t'" in problem:
+                problem += "; indent with spaces, not tabs"
+            raise CatalogError(f"{self.origin}, line {line}: {problem}") from None
+        except yaml.reader.ReaderError as error:
+            line = content.count(b"\n", 0, error.position) + 1
+            raise CatalogError(
+                f"{self.origin}, line {line}: not UTF-8 text: {error.reason}"
+            ) from None
+        except RecursionError:
+            self.refuse((), "the file is nested too deep")
+
+    def _value(self, node: yaml.Node, place: Place) -> Any:
+        self.lines.setdefault(place, node.start_mark.line + 1)
+        if len(self.lines) > _MAX_VALUES or len(place) > _MAX_DEPTH:
+            self.refuse(place[:2], "the file holds too many values, or an alias holds itself")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*place, n)) for n, item in enumerate(node.value)]
+        if not isinstance(node, yaml.MappingNode):
+            # Scalars stay text until the schema asks for a type, so `hash: no` is a name.
+            return None if node.tag.endswith(":null") else node.value
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, item in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                self.refuse(place, "a key must be a name; put a value with braces in quotes")
+            inner = (*place, key.value)
+            self.lines[inner] = key.start_mark.line + 1
+            if key.value in own:
+                self.refuse(inner, "this key is repeated")
+            value = self._value(item, inner)
+            if key.value == "<<" and isinstance(value, dict):
+                merged |= value
+            else:
+                own[key.value] = value
+        if place == ("datasets",):  # a bare name is a dataset with every default
+            return {name: entry or {} for name, entry in (merged | own).items()}
+        return {key: value for key, value in (merged | own).items() if value is not None}

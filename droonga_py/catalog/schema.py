@@ -1,0 +1,80 @@
+"""What a catalog holds. Constructing any part checks it."""
+
+import re
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from droonga_py.catalog.routes import compile_pattern
+from droonga_py.model.fields import TAG, TIME
+from droonga_py.model.messages import Strict
+from droonga_py.model.times import parse_duration
+
+ERRORS = "_errors"
+MAX_SHARDS = 256
+
+OnError = Literal["whole", "reason"]
+
+
+class Fault(ValueError):
+    """A fault in one key of the part being constructed."""
+
+    def __init__(self, key: str, problem: object) -> None:
+        super().__init__(f"{key}: {problem}")
+
+
+class Partition(Strict, frozen=True, omit_defaults=True):
+    time: str | None = None
+    hash: str | None = None
+    shards: Annotated[int, msgspec.Meta(ge=1, le=MAX_SHARDS)] = 1
+
+    def __post_init__(self) -> None:
+        try:
+            self.span  # noqa: B018  # parsing is the check
+        except ValueError as error:
+            raise Fault("time", error) from None
+        if self.hash is not None and (
+            self.hash in (TAG, TIME) or not re.fullmatch(r'[^"\\\x00-\x1f]{1,128}', self.hash)
+        ):
+            raise Fault("hash", f"{self.hash!r} is not the name of a field in the records")
+
+    @property
+    def span(self) -> int | None:
+        return None if self.time is None else parse_duration(self.time)
+
+
+class Dataset(Strict, frozen=True, omit_defaults=True):
+    partition: Partition = Partition()
+    mirrors: int = 0
+    text: Annotated[tuple[str, ...], msgspec.Meta(max_length=32)] = ("message", "msg", "log")
+    on_error: OnError = "whole"
+
+    def __post_init__(self) -> None:
+        if self.mirrors:
+            raise Fault("mirrors", "a node on its own keeps one copy, so this must be 0")
+
+
+class Route(Strict, frozen=True, omit_defaults=True):
+    match: str
+    dataset: str
+    on_error: OnError = "whole"
+
+    def __post_init__(self) -> None:
+        try:
+            compile_pattern(self.match)
+        except ValueError as error:
+            raise Fault("match", error) from None
+
+
+class Catalog(Strict, frozen=True):
+    plugins: list[str] = []  # noqa: RUF012  # msgspec copies these defaults
+    datasets: dict[str, Dataset] = {}  # noqa: RUF012
+    routes: list[Route] = []  # noqa: RUF012
+    inputs: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+    outputs: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+
+
+DEFAULT_CATALOG = Catalog(
+    datasets={"logs": Dataset(Partition(time="1d"))}, routes=[Route("**", "logs")]
+)
+SYSTEM_DATASETS = {ERRORS: Dataset(Partition(time="1d"), text=("reason",))}

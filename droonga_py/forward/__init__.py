@@ -1,0 +1,1 @@
+"""The Fluentd forward protocol, without I/O: bytes go in and requests come out."""

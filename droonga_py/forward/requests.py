@@ -1,0 +1,169 @@
+"""Reads frames, in any of the four modes, as batches of events."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgpack
+import msgspec
+from msgspec import Raw
+
+from droonga_py.forward.inflate import inflate
+from droonga_py.forward.payload import cut_batches
+from droonga_py.model.errors import ProtocolError
+from droonga_py.model.events import ENTRY_HEADER, Batch, Malformed, decode_entry, runs
+from droonga_py.model.limits import EVENT_BYTES, MESSAGE_WRAPPERS, MIB, NESTING, TAG_BYTES
+from droonga_py.model.messages import MESSAGE_TAG
+from droonga_py.model.values import nests_too_deep, pack, unpack
+
+_NIL_BYTES = pack(None)
+_NIL = Raw(_NIL_BYTES)
+
+
+def _header_sizes(*fixed: range, sized: dict[int, int]) -> dict[int, int]:
+    return dict.fromkeys(itertools.chain(*fixed), 1) | sized
+
+
+# From a value's first byte to the size of its header.
+_ARRAY = _header_sizes(range(0x90, 0xA0), sized={0xDC: 3, 0xDD: 5})
+_BYTES = _header_sizes(
+    range(0xA0, 0xC0), sized={0xC4: 2, 0xC5: 3, 0xC6: 5, 0xD9: 2, 0xDA: 3, 0xDB: 5}
+)
+_NO_OPTIONS = re.compile(rb"\xc0|\x80|\xde\0\0|\xdf\0\0\0\0").fullmatch
+
+
+@dataclass(frozen=True, slots=True)
+class Events:
+    """Events to store, and the ack that the client wants once they are."""
+
+    tag: str | None  # None where the batches mix tags
+    batches: Iterator[Batch | Malformed]  # lazy: inflating and cutting happen while iterating
+    ack: Raw | None = None
+    compressed: bool = False
+
+
+class _Frame(msgspec.Struct, array_like=True, gc=False):
+    tag: Raw
+    second: Raw
+    third: Raw = _NIL
+    fourth: Raw = _NIL
+
+
+class _Options(msgspec.Struct):
+    chunk: Raw = _NIL
+    compressed: str | None = None
+    fluent_signal: Any = None
+
+
+_decode_frame = msgspec.msgpack.Decoder(_Frame).decode
+_decode_options = msgspec.msgpack.Decoder(_Options).decode
+
+
+def read_requests(frames: Iterable[memoryview]) -> Iterator[Events | Malformed]:
+    """Neighbouring Message-mode frames that want no ack become one batch: loggers send millions."""
+    known_tags: dict[bytes, str | None] = {}
+    tags: list[str] = []
+    pieces: list[bytes | Raw] = []
+    for data in frames:
+        try:
+            frame = _decode_frame(data)
+        except msgspec.ValidationError:
+            if data != _NIL_BYTES:  # nil is a heartbeat
+                yield Malformed("a request must be an array of a tag and events", bytes(data))
+            continue
+        except RecursionError:
+            raise ProtocolError("a value is nested far too deep") from None
+        packed_tag = bytes(frame.tag)
+        if (tag := known_tags.get(packed_tag)) is None:
+            tag = known_tags[packed_tag] = _read_tag(packed_tag)
+        if tag is None:
+            yield Malformed(f"a tag must be text of at most {TAG_BYTES} bytes", bytes(data))
+            continue
+        kind = memoryview(frame.second)[0]
+        if kind in _ARRAY or kind in _BYTES:
+            request = _read_many(tag, frame)
+        elif tag == MESSAGE_TAG or not (frame.fourth is _NIL or _NO_OPTIONS(frame.fourth)):
+            entry = b"".join((ENTRY_HEADER, frame.second, frame.third))
+            request = _request(tag, memoryview(entry), _read_options(frame.fourth), packed=False)
+        else:
+            tags.append(tag)
+            pieces += (ENTRY_HEADER, frame.second, frame.third)
+            continue
+        if tags:
+            yield _gathered(tags, pieces)
+            tags, pieces = [], []
+        yield request
+    if tags:
+        yield _gathered(tags, pieces)
+
+
+def _gathered(tags: list[str], pieces: list[bytes | Raw]) -> Events:
+    batch = Batch(runs(tags), b"".join(pieces))
+    return Events(None, iter([batch]))
+
+
+def _read_tag(packed: bytes) -> str | None:
+    if packed[0] not in _BYTES or len(text := packed[_BYTES[packed[0]] :]) > TAG_BYTES:
+        return None
+    return text.decode(errors="backslashreplace")
+
+
+def _read_options(packed: Raw) -> _Options:
+    try:
+        return _decode_options(packed)
+    except ValueError:
+        pass
+    try:  # text typed bin, or no map at all
+        options = unpack(memoryview(packed))
+        return _decode_options(pack(options)) if isinstance(options, dict) else _Options()
+    except ValueError as error:
+        raise ProtocolError(f"the options of a request are malformed: {error}") from None
+
+
+def _read_many(tag: str, frame: _Frame) -> Events:
+    second = memoryview(frame.second)
+    packed = second[0] in _BYTES
+    payload = second[(_BYTES if packed else _ARRAY)[second[0]] :]
+    return _request(tag, payload, _read_options(frame.third), packed=packed)
+
+
+def _request(tag: str, payload: memoryview, options: _Options, *, packed: bool) -> Events:
+    ack = key = None
+    if (chunk := bytes(options.chunk)) != _NIL_BYTES:
+        ack = Raw(chunk)
+        if chunk[0] in _BYTES:  # clients accept the echo only when it is typed str
+            chunk = chunk[_BYTES[chunk[0]] :]
+            text = chunk.decode(errors="surrogateescape")
+            ack = Raw(msgpack.packb(text, unicode_errors="surrogateescape"))
+        if chunk:  # an empty id tells no two chunks apart
+            key = pack(["chunk", tag, chunk])
+    if options.fluent_signal:
+        reason = f"only logs are stored, and fluent_signal is {options.fluent_signal!r:.20}"
+        return Events(tag, iter([Malformed(reason, b"", tag)]), ack)
+    compression = options.compressed if packed else None
+    if not compression or compression == "text":
+        return Events(tag, cut_batches(tag, [payload], key), ack)
+    batches = cut_batches(tag, inflate(payload, compression), key)
+    return Events(tag, batches, ack, compressed=True)
+
+
+def read_messages(batch: Batch) -> Iterator[tuple[Any, bytes | None]]:
+    """The messages in a batch tagged as such, or Malformed; each with a key that a resend shares.
+
+    A malformed message's bytes are not kept, since they may hold a token.
+    """
+    for number, entry in enumerate(batch.split()):
+        key = batch.receipt and pack(["entry", batch.receipt, number])
+        problem = None
+        if len(entry) > EVENT_BYTES:
+            problem = f"the message is larger than {EVENT_BYTES // MIB} MiB"
+        elif nests_too_deep(memoryview(entry), wrappers=1 + MESSAGE_WRAPPERS):
+            problem = f"the message is nested deeper than {NESTING} levels"
+        else:
+            try:
+                request = unpack(memoryview(decode_entry(entry).record))
+            except ValueError as error:
+                problem = f"the message is malformed: {error}"
+        yield (Malformed(problem, b"", MESSAGE_TAG, key) if problem else request), key

@@ -1,0 +1,90 @@
+"""Values on their way between msgpack, Python and JSON.
+
+A value is None, a bool, int, float, str, bytes that are not UTF-8, an `Ext`, or a list or a
+str-keyed dict of values.
+"""
+
+import contextlib
+from typing import Any
+
+import msgpack
+import msgspec
+from msgspec.msgpack import Ext
+
+from droonga_py.model import times
+from droonga_py.model.limits import NESTING
+
+Record = dict[str, Any]
+
+_UNPACKER_LEVELS = 1024  # where msgpack's C unpacker raises StackError
+
+pack = msgspec.msgpack.Encoder().encode
+
+
+def unpack(data: bytes | memoryview) -> Any:
+    """Decode any msgpack to a value, making only the changes that docs/events.md lists."""
+    return _normalized(
+        msgpack.unpackb(
+            data,
+            unicode_errors="backslashreplace",
+            strict_map_key=False,
+            object_pairs_hook=_record,
+            ext_hook=Ext,
+        )
+    )
+
+
+def _record(pairs: list[tuple[Any, Any]]) -> Record:
+    return {
+        key if type(key) is str else _key_text(key): (
+            value if type(value) in _FINAL else _normalized(value)
+        )
+        for key, value in pairs
+    }
+
+
+_FINAL = frozenset({str, int, float, bool, dict, type(None)})
+
+
+def _normalized(value: Any) -> Any:
+    if type(value) is list:
+        return [item if type(item) in _FINAL else _normalized(item) for item in value]
+    if type(value) is bytes:
+        with contextlib.suppress(UnicodeDecodeError):
+            return value.decode()
+    elif type(value) is msgpack.Timestamp:
+        return Ext(-1, value.to_bytes())
+    return value
+
+
+def _key_text(key: Any) -> str:
+    if type(key) is bytes:
+        return key.decode(errors="backslashreplace")
+    return to_json(_normalized(key)).decode()
+
+
+def nests_too_deep(*packed: bytes | memoryview, wrappers: int = 0) -> bool:
+    """Whether the msgpack value in `packed` has too many levels below its `wrappers`."""
+    # The unpacker's own limit is fixed, so the levels that we do not allow are used up first.
+    unpacker = msgpack.Unpacker(max_buffer_size=0, read_size=sum(map(len, packed)) + 1024)
+    unpacker.feed(b"\x91" * (_UNPACKER_LEVELS - NESTING - wrappers))
+    for piece in packed:
+        unpacker.feed(piece)
+    try:
+        unpacker.skip()
+    except msgpack.StackError:
+        return True
+    return False
+
+
+def _extension_as_json(value: object) -> str | bytes:
+    if not isinstance(value, Ext):
+        raise TypeError(f"{type(value).__name__} has no JSON form")
+    data = bytes(value.data)
+    if (time := times.from_extension(value.code, data)) is not None:
+        with contextlib.suppress(OverflowError):
+            return times.format_time(time)
+    return data
+
+
+to_json = msgspec.json.Encoder(enc_hook=_extension_as_json).encode
