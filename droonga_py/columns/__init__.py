@@ -1,0 +1,1 @@
+"""Events as Arrow columns, in memory and in segments. Runs in worker processes only."""

@@ -1,0 +1,106 @@
+"""Turns ranges of a log into a table."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from msgspec import Raw
+from msgspec.msgpack import Ext
+
+from droonga_py.columns.builder import TableBuilder
+from droonga_py.columns.column import LOG, OFFSET, TAG, TIME, Column, Key, Numbers
+from droonga_py.columns.frame import Table
+from droonga_py.columns.shred import IrregularError, shred
+from droonga_py.model.events import SentTime, array_header, event_record, event_time
+from droonga_py.model.limits import KIB
+from droonga_py.model.times import SECOND
+from droonga_py.store import log
+from droonga_py.store.sources import LogRange
+
+# Decoded records take ten times their bytes and more, so few are alive at once.
+_SLICE_BYTES = 512 * KIB
+_EVENT_TIME = np.dtype([("header", ">u2"), ("seconds", ">u4"), ("nanoseconds", ">u4")])
+_EVENT_TIME_HEADER = 0xD700
+
+
+class _Entry(msgspec.Struct, array_like=True, gc=False):
+    time: Raw
+    record: Any
+
+
+class _RawEntry(msgspec.Struct, array_like=True, gc=False):
+    time: Raw
+    record: Raw
+
+
+_decode_entries = msgspec.msgpack.Decoder(list[_Entry], ext_hook=lambda c, d: Ext(c, bytes(d)))
+_decode_raw_entries = msgspec.msgpack.Decoder(list[_RawEntry])
+_decode_times = msgspec.msgpack.Decoder(list[SentTime])
+
+
+def decode_log(ranges: Iterable[LogRange]) -> Table:
+    builder = TableBuilder()
+    for piece in ranges:
+        records = log.read(piece.log, Path(piece.path), piece.start, piece.end)
+        for heads, entries in _slices(records):
+            _add_slice(builder, piece.log, heads, entries)
+    return builder.build()
+
+
+def _slices(
+    records: Iterable[tuple[log.Head, memoryview]],
+) -> Iterator[tuple[list[log.Head], list[memoryview]]]:
+    """Small records are decoded together, since each call has a fixed cost."""
+    heads, entries, size = [], [], 0
+    for head, data in records:
+        heads.append(head)
+        entries.append(data)
+        size += len(data)
+        if size >= _SLICE_BYTES:
+            yield heads, entries
+            heads, entries, size = [], [], 0
+    if heads:
+        yield heads, entries
+
+
+def _add_slice(
+    builder: TableBuilder, log_id: int, heads: list[log.Head], entries: list[memoryview]
+) -> None:
+    counts = [head.count for head in heads]
+    count = sum(counts)
+    sent_times, pieces = _decode(b"".join([array_header(count), *entries]))
+    tags, lengths = zip(*(run for head in heads for run in head.tags), strict=True)
+    coded = pa.array(tags, pa.string()).dictionary_encode()
+    arrivals = np.repeat([head.arrival for head in heads], counts)
+    builder.add(TIME, Column(pa.array(_times(sent_times, arrivals))))
+    builder.add(LOG, Column(pa.array(np.full(count, log_id))))
+    builder.add(OFFSET, Column(pa.array(np.arange(count) + heads[0].offset)))
+    builder.add(TAG, Column(coded.take(np.repeat(np.arange(len(tags)), lengths))))
+    for key, column in pieces:
+        builder.add(key, column)
+    builder.advance(count)
+
+
+def _decode(array: bytes) -> tuple[list[Raw], list[tuple[Key, Column]]]:
+    try:
+        entries = _decode_entries.decode(array)
+        return [entry.time for entry in entries], shred([entry.record for entry in entries])
+    except (IrregularError, ValueError, TypeError, OverflowError):
+        pass
+    raws = _decode_raw_entries.decode(array)
+    records = [event_record(memoryview(entry.record)) for entry in raws]
+    return [entry.time for entry in raws], shred(records)
+
+
+def _times(sent: list[Raw], arrivals: Numbers) -> Numbers:
+    packed = b"".join(sent)
+    if len(packed) == len(sent) * _EVENT_TIME.itemsize:
+        parts = np.frombuffer(packed, _EVENT_TIME)
+        if (parts["header"] == _EVENT_TIME_HEADER).all():  # what most clients send
+            times = parts["seconds"].astype(np.int64) * SECOND + parts["nanoseconds"]
+            return np.where(times == 0, arrivals, times)
+    decoded = _decode_times.decode(array_header(len(sent)) + packed)
+    return np.fromiter(map(event_time, decoded, arrivals.tolist()), np.int64, len(sent))

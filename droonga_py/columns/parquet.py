@@ -1,0 +1,172 @@
+"""The format of a segment's Parquet file.
+
+Columns are called c0, c1, ... because fields' names can be anything. The footer says which key
+each stands for. A field's column is null where a record lacks it; a spilled column holds lists.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from droonga_py.columns import bloom
+from droonga_py.columns.column import LOG, OFFSET, TAG, TIME, Column, Key, Kind, Mask, Part
+from droonga_py.columns.frame import Table, to_mask
+from droonga_py.model.errors import ShardUnavailable
+from droonga_py.model.limits import MIB
+
+# A block is a row group: the least that must be decoded to fetch one event.
+_BLOCK_ROWS = 16_384
+_BLOCK_BYTES = 8 * MIB
+_FOOTER = b"droonga"
+_FEW_VALUES = 0.5  # a column with a smaller share of distinct values gets a dictionary
+_IDENTIFIERS = 0.995  # one with a larger share gets Bloom filters
+
+
+class Footer(msgspec.Struct, frozen=True):
+    keys: list[Key]
+    coded: list[Key]  # strings with few values
+    filtered: list[Key]  # strings with Bloom filters
+    starts: list[int]  # each block's first row, then the number of rows
+    last_times: list[int]
+
+
+def write_parquet(path: Path, table: Table, *, compact: bool) -> None:
+    """`compact` spends time to save disk, for a file that is not about to be merged."""
+    block_rows = max(1, min(_BLOCK_ROWS, _BLOCK_BYTES * table.count // table.nbytes))
+    starts = [*range(0, table.count, block_rows), table.count]
+    names = {key: f"c{number}" for number, key in enumerate(table.keys)}
+    leaves = {
+        key: f"{name}.list.element" if key.is_spilled else name for key, name in names.items()
+    }
+    distinct = {key: _distinct_share(table.column(key)) for key in names}
+    few = [key for key in names if distinct[key] < _FEW_VALUES and key not in (TIME, OFFSET)]
+    strings = [key for key in names if key.kind is Kind.TEXT and not key.is_spilled]
+    filtered = [key for key in strings if distinct[key] > _IDENTIFIERS and len(starts) > 2]
+    times = table.column(TIME).numbers()
+    footer = Footer(
+        list(names),
+        [key for key in strings if key in few or key == TAG],
+        filtered,
+        starts,
+        times[np.array(starts[1:]) - 1].tolist(),
+    )
+    encodings = {key: _encoding(key, key in filtered) for key in names if key not in few}
+    schema = _block(table.slice(0, 0), names).schema
+    with pq.ParquetWriter(
+        path,
+        schema.with_metadata({_FOOTER: msgspec.json.encode(footer)}),
+        compression="zstd",
+        compression_level=7 if compact else 1,
+        use_dictionary=[leaves[key] for key in few],
+        column_encoding={leaves[key]: encoding for key, encoding in encodings.items()},
+        bloom_filter_options={names[key]: {"ndv": block_rows, "fpp": 0.01} for key in filtered},
+        write_statistics=False,
+        write_page_checksum=True,
+    ) as writer:
+        for start in starts[:-1]:
+            writer.write_table(_block(table.slice(start, start + block_rows), names))
+
+
+def _distinct_share(column: Column) -> float:
+    sample = column.values[:_BLOCK_ROWS]
+    return len(sample.unique()) / len(sample)
+
+
+def _encoding(key: Key, is_identifier: bool) -> str:
+    if key in (TIME, LOG, OFFSET):
+        return "DELTA_BINARY_PACKED"
+    if key.kind is Kind.INT and key.part in (Part.RECORD, Part.SPILLED_VALUE):
+        return "BYTE_STREAM_SPLIT"
+    return "DELTA_LENGTH_BYTE_ARRAY" if is_identifier else "PLAIN"
+
+
+def _block(table: Table, names: dict[Key, str]) -> pa.Table:
+    return pa.table(
+        {name: _dense(key, table.column(key), table.count) for key, name in names.items()}
+    )
+
+
+def _dense(key: Key, column: Column, count: int) -> pa.Array:
+    values = column.plain()
+    if key.is_spilled:
+        offsets = np.searchsorted(column.row_numbers(), np.arange(count + 1)).astype(np.int32)
+        return pa.ListArray.from_arrays(offsets, values)
+    if column.rows is None or len(column) == count:
+        return values
+    if not len(column):
+        return pa.nulls(count, values.type)
+    positions = np.full(count, -1, np.int32)
+    positions[column.rows] = np.arange(len(column))
+    return values.take(pa.array(positions, mask=positions < 0))
+
+
+class ParquetFile:
+    """Holds no descriptor between reads, so a deleted file frees its space at once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._metadata = pq.read_metadata(path)
+            self.footer = msgspec.json.decode(self._metadata.metadata[_FOOTER], type=Footer)
+        except (OSError, ValueError, KeyError) as error:
+            raise self._damaged(error) from None
+        self.numbers = {key: number for number, key in enumerate(self.footer.keys)}
+        self._bitsets: dict[Key, list[tuple[int, int]] | None] = {}
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly what the parsed footer takes in memory."""
+        return 10 * int(self._metadata.serialized_size)
+
+    def read(self, keys: Sequence[Key], blocks: range, *, coded: bool = True) -> list[Column]:
+        """With `coded`, strings with few values come dictionary encoded. Tags always do."""
+        numbers = [self.numbers[key] for key in keys]
+        dictionaries = [self.numbers[key] for key in (self.footer.coded if coded else [TAG])]
+        try:
+            with pq.ParquetFile(
+                self.path,
+                metadata=self._metadata,
+                read_dictionary=dictionaries,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            ) as file:
+                threads = len(keys) > 1
+                table = file.reader.read_row_groups(list(blocks), numbers, use_threads=threads)
+        except (OSError, pa.ArrowInvalid) as error:
+            raise self._damaged(error) from None
+        return [_sparse(table[f"c{number}"]) for number in numbers]
+
+    def may_hold(self, key: Key, text: str) -> Mask | None:
+        """For each block, whether the column might hold `text`; None if it has no filters."""
+        if key not in self._bitsets:
+            self._bitsets[key] = self._find_bitsets(key)
+        bitsets = self._bitsets[key]
+        return None if bitsets is None else bloom.may_hold(self.path, bitsets, text)
+
+    def _find_bitsets(self, key: Key) -> list[tuple[int, int]] | None:
+        if key not in self.footer.filtered:
+            return None
+        groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
+        chunks = [group.column(self.numbers[key]) for group in groups]
+        if not all(chunk.bloom_filter_length for chunk in chunks):
+            return None
+        return [bloom.bitset_of(c.bloom_filter_offset, c.bloom_filter_length) for c in chunks]
+
+    def _damaged(self, error: Exception) -> ShardUnavailable:
+        return ShardUnavailable(f"the segment {self.path} cannot be read: {error}")
+
+
+def _sparse(chunks: Any) -> Column:
+    array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    if pa.types.is_list(array.type):
+        return Column(array.flatten(), pc.list_parent_indices(array).to_numpy().astype(np.int32))
+    if not array.null_count:
+        return Column(array)
+    rows = np.flatnonzero(to_mask(array.is_valid())).astype(np.int32)
+    return Column(array.drop_null(), rows)

@@ -1,0 +1,1 @@
+"""Answers queries from stored columns. Runs in worker processes only."""

@@ -1,0 +1,155 @@
+"""The built-in `collect`: each source gives states, states merge, and the result is ordered."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from droonga_py.columns.column import TIME, Kind, Numbers
+from droonga_py.columns.frame import Frame
+from droonga_py.engine.aggregates import State, empty_state
+from droonga_py.engine.field_values import Labels
+from droonga_py.engine.grouping import group, renumber
+from droonga_py.engine.matching import check_patterns
+from droonga_py.engine.scan import in_parallel, scan
+from droonga_py.engine.sources import Source, open_sources
+from droonga_py.model.errors import TooLarge
+from droonga_py.model.limits import MIB
+from droonga_py.model.times import format_time
+from droonga_py.model.values import to_json
+from droonga_py.query.plans import CollectPlan, GroupKey, Selection
+from droonga_py.store.sources import ShardView
+
+MAX_STATE_BYTES = 256 * MIB
+MAX_ROWS = 250_000
+_MERGE_FROM_BYTES = 48 * MIB
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Partial:
+    """Groups and their states, over some of the events."""
+
+    size: int
+    keys: list[Labels]
+    states: list[State]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(key.nbytes for key in self.keys) + sum(state.nbytes for state in self.states)
+
+
+def collect(views: list[ShardView], selection: Selection, plan: CollectPlan) -> list[Row]:
+    check_patterns(selection.query)
+    summarize = functools.partial(_summarize_source, selection, plan)
+    partials: list[Partial] = []
+    held, merge_at = 0, _MERGE_FROM_BYTES
+    for some in in_parallel(summarize, open_sources(views, selection)):
+        partials += some
+        held += sum(partial.nbytes for partial in some)
+        if held > merge_at:
+            partials = [_merge(plan, partials)]
+            held = partials[0].nbytes
+            merge_at = max(min(2 * held, held + MAX_STATE_BYTES // 4), _MERGE_FROM_BYTES)
+    if plan.by and not partials:
+        return []
+    return _finalize(plan, _merge(plan, partials))
+
+
+def _summarize_source(selection: Selection, plan: CollectPlan, source: Source) -> list[Partial]:
+    matched = scan(source, selection, *source.rows_between(selection.since, selection.until))
+    return [_summarize(plan, matches.subset()) for matches in matched]
+
+
+def _summarize(plan: CollectPlan, frame: Frame) -> Partial:
+    groups, partial = _grouped(plan, frame.count, [_labels(frame, key) for key in plan.by])
+    with np.errstate(over="ignore", invalid="ignore"):  # a sum past 1e308 is infinite
+        for state in partial.states:
+            state.add(frame, groups)
+    return partial
+
+
+def _labels(frame: Frame, key: GroupKey) -> Labels:
+    if key.bucket is None:
+        return Labels.of_field(frame, key.field)
+    buckets = frame.column(TIME).numbers() // key.bucket
+    codes, distinct = renumber(buckets - buckets[0], int(buckets[-1] - buckets[0]) + 1)
+    labels = Labels.of(Kind.INT, pa.array(distinct + buckets[0]))
+    return labels.with_codes(codes)
+
+
+def _grouped(plan: CollectPlan, count: int, keys: list[Labels]) -> tuple[Numbers, Partial]:
+    """The group of each of `count` rows, and those groups with empty states."""
+    groups, codes = group(count, [(key.codes, len(key.labels)) for key in keys])
+    size = len(codes[0]) if codes else 1
+    keys = [key.with_codes(own) for key, own in zip(keys, codes, strict=True)]
+    return groups, Partial(size, keys, [empty_state(value, size) for value in plan.values.values()])
+
+
+def _merge(plan: CollectPlan, partials: list[Partial]) -> Partial:
+    keys = [Labels.joined([partial.keys[n] for partial in partials]) for n in range(len(plan.by))]
+    sizes = [partial.size for partial in partials]
+    groups, merged = _grouped(plan, sum(sizes), keys)
+    renumbered = np.split(groups, np.cumsum(sizes[:-1], dtype=np.intp))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for n, state in enumerate(merged.states):
+            state.merge(
+                [(new, old.states[n]) for new, old in zip(renumbered, partials, strict=False)]
+            )
+    if merged.nbytes > MAX_STATE_BYTES:
+        raise TooLarge(
+            f"the groups take more than {MAX_STATE_BYTES // MIB} MiB; "
+            "narrow the query or the time, or use fields with fewer distinct values"
+        )
+    return merged
+
+
+def _finalize(plan: CollectPlan, partial: Partial) -> list[Row]:
+    values = {
+        name: state.results() for name, state in zip(plan.values, partial.states, strict=True)
+    }
+    chosen = _contenders(plan, values, partial.size)
+    if min(len(chosen), plan.limit or len(chosen)) > MAX_ROWS:
+        raise TooLarge(f"the result has more than {MAX_ROWS} rows; give finalize a lower limit")
+    columns = {
+        key.field: labels.at(chosen).values()
+        for key, labels in zip(plan.by, partial.keys, strict=True)
+    }
+    columns |= {name: [column[n] for n in chosen.tolist()] for name, column in values.items()}
+    order = list(range(len(chosen)))
+    # Ties fall in the order of the keys, so the answer does not depend on the partitioning.
+    passes = [(key.column, key.descending) for key in plan.sort]
+    for name, descending in reversed([*passes, *((key.field, False) for key in plan.by)]):
+        column = columns[name]
+        ranked = [n for n in order if column[n] is not None]
+        ranked.sort(key=[_sort_key(value) for value in column].__getitem__, reverse=descending)
+        order = ranked + [n for n in order if column[n] is None]
+    rows = [{name: column[n] for name, column in columns.items()} for n in order[: plan.limit]]
+    for key in plan.by:
+        for row in rows if key.bucket else ():
+            row[key.field] = format_time(row[key.field] * key.bucket)
+    return rows
+
+
+def _contenders(plan: CollectPlan, values: dict[str, list[Any]], size: int) -> Numbers:
+    """The groups that can be among the first `limit`, so that the rest are never sorted."""
+    if (
+        plan.limit is None
+        or plan.limit >= size
+        or not plan.sort
+        or plan.sort[0].column not in values
+    ):
+        return np.arange(size)
+    scores = np.array(values[plan.sort[0].column], np.float64)
+    scores = np.nan_to_num(-scores if plan.sort[0].descending else scores, nan=np.inf)
+    return np.flatnonzero(scores <= np.partition(scores, plan.limit)[plan.limit])
+
+
+def _sort_key(value: Any) -> tuple[int, Any]:
+    """Numbers, then text, then the rest by its JSON. Null is always last."""
+    if isinstance(value, str):
+        return 1, value
+    return (0, value) if type(value) in (int, float) else (2, to_json(value))

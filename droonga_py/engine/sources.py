@@ -1,0 +1,200 @@
+"""Segments and the unsealed tail, behind one interface: rows in time order, in blocks."""
+
+import abc
+import bisect
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from droonga_py.columns.column import LOG, OFFSET, TIME, Column, Key, Kind, Mask, Part
+from droonga_py.columns.decode import decode_log
+from droonga_py.columns.frame import Frame, Table
+from droonga_py.columns.parquet import ParquetFile
+from droonga_py.columns.text_index import TextIndex
+from droonga_py.engine.cache import Cache
+from droonga_py.model.limits import KIB, MIB
+from droonga_py.query.plans import Place, Selection
+from droonga_py.store.sources import LogRange, Segment, ShardView, segment_paths
+
+_decoded: Cache[Any] = Cache(128 * MIB, lambda held: held.nbytes + KIB)
+_files: Cache[ParquetFile] = Cache(32 * MIB, lambda file: file.nbytes)
+_indexes: Cache[TextIndex] = Cache(128, lambda _: 1)  # each holds a thread and some mappings
+
+
+class Source(abc.ABC):
+    count: int
+    nbytes: int  # once decoded
+    first_time: int
+    last_time: int
+
+    @property
+    @abc.abstractmethod
+    def blocks(self) -> tuple[list[int], list[int]]:
+        """Each block's first row, followed by the number of rows; and each block's last time."""
+
+    @abc.abstractmethod
+    def frame(self, blocks: range) -> Frame:
+        """Decodes only the columns that are asked for."""
+
+    def whole_block(self, block: int) -> Frame:
+        return self.frame(range(block, block + 1))
+
+    def text_index(self, text_fields: tuple[str, ...]) -> TextIndex | None:
+        return None
+
+    def may_hold(self, key: Key, text: str) -> Mask | None:
+        """For each block, whether the column might hold `text`; None if that is not known."""
+        return None
+
+    def may_hold_offset(self, offset: int) -> bool:
+        return True
+
+    @cached_property
+    def all_blocks(self) -> Frame:
+        return self.frame(range(len(self.blocks[1])))
+
+    def blocks_of(self, start: int, stop: int) -> range:
+        starts = self.blocks[0]
+        return range(bisect.bisect_right(starts, start) - 1, bisect.bisect_left(starts, stop))
+
+    def rows_before(self, place: Place) -> int:
+        time, log, offset = place
+        if not self.first_time <= time <= self.last_time:
+            return 0 if time < self.first_time else self.count
+        starts, last_times = self.blocks
+        for block in range(bisect.bisect_left(last_times, time), len(last_times)):
+            frame = self.frame(range(block, block + 1))
+            moments = frame.column(TIME).numbers()
+            row, ties_end = (
+                int(np.searchsorted(moments, time, side)) for side in ("left", "right")
+            )
+            if log >= 0 and row < ties_end:
+                logs, offsets = (frame.column(key).numbers()[row:ties_end] for key in (LOG, OFFSET))
+                row += int(((logs < log) | ((logs == log) & (offsets < offset))).sum())
+            if row < frame.count:
+                return starts[block] + row
+        return self.count
+
+    def rows_between(self, since: int, until: int) -> tuple[int, int]:
+        return self.rows_before((since, -1, -1)), self.rows_before((until, -1, -1))
+
+
+class TailSource(Source):
+    def __init__(self, piece: LogRange) -> None:
+        self._table: Table = _decoded.get(piece, lambda: decode_log([piece]))
+        moments = self._table.column(TIME).numbers()
+        self.count, self.nbytes = self._table.count, self._table.nbytes
+        self.first_time, self.last_time = int(moments[0]), int(moments[-1])
+
+    @property
+    def blocks(self) -> tuple[list[int], list[int]]:
+        return [0, self.count], [self.last_time]
+
+    def frame(self, blocks: range) -> Frame:
+        return self._table
+
+
+class SegmentSource(Source):
+    def __init__(self, folder: str, segment: Segment) -> None:
+        self._folder = folder
+        self._segment = segment
+        self.count, self.nbytes = segment.events, segment.memory_bytes
+        self.first_time, self.last_time = segment.first_time, segment.last_time
+
+    def _paths(self) -> tuple[Path, Path]:
+        return segment_paths(self._folder, self._segment.name)
+
+    @cached_property
+    def _file(self) -> ParquetFile:
+        return _files.get(self._segment.name, lambda: ParquetFile(self._paths()[0]))
+
+    @property
+    def blocks(self) -> tuple[list[int], list[int]]:
+        return self._file.footer.starts, self._file.footer.last_times
+
+    def frame(self, blocks: range) -> Frame:
+        return _SegmentFrame(self._segment.name, self._file, blocks)
+
+    def whole_block(self, block: int) -> Frame:
+        def load() -> Table:
+            keys = self._file.footer.keys
+            columns = self._file.read(keys, range(block, block + 1))
+            return Table(len(columns[keys.index(TIME)]), dict(zip(keys, columns, strict=True)))
+
+        table: Table = _decoded.get((self._segment.name, block), load)
+        return table
+
+    def text_index(self, text_fields: tuple[str, ...]) -> TextIndex | None:
+        if self._segment.indexed != text_fields:
+            return None
+        try:
+            return _indexes.get(
+                self._segment.name, lambda: TextIndex(self._paths()[1], text_fields)
+            )
+        except (OSError, ValueError):  # there is none, or it is damaged: a scan is still right
+            return None
+
+    def may_hold(self, key: Key, text: str) -> Mask | None:
+        return self._file.may_hold(key, text)
+
+    def may_hold_offset(self, offset: int) -> bool:
+        return self._segment.first_offset <= offset <= self._segment.last_offset
+
+
+class _SegmentFrame(Frame):
+    def __init__(self, name: str, file: ParquetFile, blocks: range) -> None:
+        self._name = name
+        self._file = file
+        self._blocks = blocks
+        self.count = file.footer.starts[blocks.stop] - file.footer.starts[blocks.start]
+
+    @property
+    def keys(self) -> Collection[Key]:
+        return self._file.numbers.keys()
+
+    def column(self, key: Key) -> Column:
+        column: Column = _decoded.get((self._name, self._blocks, key), lambda: self._read(key))
+        return column
+
+    def coded(self, key: Key) -> Column:
+        if key in self._file.footer.coded:
+            return self.column(key)
+        column: Column = _decoded.get(
+            (self._name, self._blocks, key, "coded"), lambda: _narrowed(self._read(key).coded())
+        )
+        return column
+
+    def _read(self, key: Key) -> Column:
+        column = self._file.read([key], self._blocks)[0]
+        return _narrowed(column) if key.part is Part.RECORD or key.kind is Kind.TEXT else column
+
+
+def _narrowed(column: Column) -> Column:
+    """Integers and dictionary codes in as few bytes as hold them, so that more fit the cache."""
+    values = column.values
+    coded = isinstance(values, pa.DictionaryArray)
+    if not len(values) or not (coded or values.type == pa.int64()):
+        return column
+    numbers = (values.indices if coded else values).to_numpy()
+    reach = max(int(numbers.max()), -int(numbers.min()))
+    if reach >= 2**31:
+        return column
+    narrow = pa.array(numbers.astype(np.min_scalar_type(-reach - 1)))
+    if coded:
+        narrow = pa.DictionaryArray.from_arrays(narrow, values.dictionary, safe=False)
+    return Column(narrow, column.rows)
+
+
+def open_sources(views: Iterable[ShardView], selection: Selection) -> list[Source]:
+    """The sources whose times overlap the selection's."""
+    _indexes.discard(lambda index: index.is_deleted())
+    sources: list[Source] = []
+    for view in views:
+        sources += (SegmentSource(view.folder, segment) for segment in view.segments)
+        sources += map(TailSource, view.tail)
+    since, until = selection.since, selection.until
+    return [source for source in sources if source.last_time >= since and source.first_time < until]

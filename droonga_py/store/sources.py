@@ -1,0 +1,55 @@
+"""Descriptions of stored events, which the node hands to workers in place of the events."""
+
+from pathlib import Path
+
+import msgspec
+
+
+class Segment(msgspec.Struct, frozen=True):
+    """An immutable Parquet file, sorted by time, and perhaps a text index beside it."""
+
+    name: str
+    events: int
+    first_time: int
+    last_time: int
+    first_offset: int
+    last_offset: int
+    disk_bytes: int
+    memory_bytes: int  # once decoded, which is what limits a merge
+    checksum: str  # XXH3-128 of the Parquet file
+    indexed: tuple[str, ...] | None  # the text fields at the time of indexing
+
+    def paths(self, folder: str | Path) -> tuple[Path, Path]:
+        return segment_paths(folder, self.name)
+
+
+def segment_paths(folder: str | Path, name: str) -> tuple[Path, Path]:
+    return Path(folder, f"{name}.parquet"), Path(folder, f"{name}.index")
+
+
+class LogRange(msgspec.Struct, frozen=True):
+    """Whole, committed records of one log file."""
+
+    log: int
+    path: str
+    start: int
+    end: int
+
+
+class ShardView(msgspec.Struct, frozen=True):
+    """Everything that a shard held at one moment."""
+
+    folder: str
+    segments: list[Segment]
+    tail: list[LogRange]
+
+
+class SegmentRules(msgspec.Struct, frozen=True):
+    """What the catalog asks of new segments."""
+
+    span: int | None
+    text_fields: tuple[str, ...]
+
+
+# Below this size, a scan is as quick as opening an index.
+INDEX_FROM_BYTES = 2 << 20
