@@ -1,0 +1,1 @@
+"""The forward protocol on sockets: the input, and the output."""

@@ -1,0 +1,127 @@
+"""Starts a node, runs it until a signal, and stops it without losing what it took."""
+
+import contextlib
+import gc
+import logging
+import os
+import resource
+import signal
+from collections.abc import AsyncIterator
+
+import trio
+
+from droonga_py.builtin.listening import Listen
+from droonga_py.model.errors import DroongaError, StartupError
+from droonga_py.model.messages import Role
+from droonga_py.node.inputs import RunningInput, stop_all
+from droonga_py.node.node import RunningNode
+from droonga_py.node.reload import CatalogWatcher
+from droonga_py.node.settings import Settings
+from droonga_py.node.status import store_problems
+from droonga_py.proxy.access import Access
+from droonga_py.shard.keeper import JOBS, Keeper
+from droonga_py.shard.store import Store
+from droonga_py.store.folder import DataFolder, open_folder
+from droonga_py.workers.pool import Pool
+
+logger = logging.getLogger(__name__)
+
+_ENGINE = ("droonga_py.engine.search", "droonga_py.engine.collect")
+_DRAIN_SECONDS = 10
+_OPEN_FILES = 65_536
+
+
+def serve(settings: Settings) -> None:
+    """Raises a DroongaError if the node cannot start."""
+    if os.environ.get("DROONGA_SHARED_KEY"):
+        raise StartupError("DROONGA_SHARED_KEY is set, but this release has no forward handshake")
+    _allow_open_files()
+    with open_folder(settings.data) as folder:
+        try:
+            trio.run(_run, settings, folder)
+        except* DroongaError as group:
+            error: BaseException = group
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+            raise error from None
+
+
+def _allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _access() -> Access:
+    tokens = {role: os.environ.get(f"DROONGA_{role.name}_TOKEN") for role in Role}
+    if empty := [role.name for role, token in tokens.items() if token == ""]:
+        # A secret that failed to expand must not leave the node open.
+        raise StartupError(f"DROONGA_{empty[0]}_TOKEN is empty; give it a value, or unset it")
+    return Access({role: token for role, token in tokens.items() if token})
+
+
+async def _run(settings: Settings, folder: DataFolder) -> None:
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with _running_node(settings, folder) as node:
+            listening = ", ".join(f"{one.name} on {one.address}" for one in node.flag_inputs)
+            logger.info("node %s is ready: %s, data in %s", node.name, listening, settings.data)
+            gc.freeze()
+            await anext(signals)
+            logger.info("stopping")
+
+
+@contextlib.asynccontextmanager
+async def _running_node(settings: Settings, folder: DataFolder) -> AsyncIterator[RunningNode]:
+    access, watcher = _access(), CatalogWatcher(settings.catalog)
+    setup, problem = watcher.first_setup(folder.load().catalog)
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    workers = min(max(cores, 2), 8)
+    async with contextlib.AsyncExitStack() as stack:
+        queries = await stack.enter_async_context(
+            Pool(max(workers // 2, 2), _ENGINE, niceness=0, kept=1).running()
+        )
+        jobs = await stack.enter_async_context(Pool(workers, [JOBS], niceness=5, kept=0).running())
+        shards = stack.enter_context(contextlib.ExitStack())  # closed once their tasks have ended
+        tasks = await stack.enter_async_context(trio.open_nursery())
+        store = shards.enter_context(contextlib.closing(Store(folder, tasks)))
+        keeper = Keeper(store, jobs, merges=workers // 2)
+        node = RunningNode(settings.name, setup, access, store, keeper, queries)
+        node.catalog_problem = problem
+        await node.apply(setup, tasks)
+        await _start_flag_inputs(node, settings, tasks)
+        tasks.start_soon(keeper.run)
+        tasks.start_soon(_log_store_problems, store)
+        async with trio.open_nursery() as reloading:
+            reloading.start_soon(watcher.run, node, tasks)
+            yield node
+            reloading.cancel_scope.cancel()
+        await stop_all([*node.flag_inputs, *node.catalog_inputs])
+        with trio.move_on_after(_DRAIN_SECONDS) as draining:
+            await store.drain()
+        if draining.cancelled_caught:
+            logger.error("some events that were never acknowledged could not be written")
+        tasks.cancel_scope.cancel()
+
+
+async def _start_flag_inputs(node: RunningNode, settings: Settings, tasks: trio.Nursery) -> None:
+    for name, address in (("forward", settings.forward), ("http", settings.http)):
+        running = RunningInput(name, node.setup.registry.inputs[name], Listen(str(address)))
+        node.flag_inputs.append(running)
+        await running.start(tasks, node)
+        if running.problem:
+            raise StartupError(running.problem)
+
+
+async def _log_store_problems(store: Store) -> None:
+    known = set(store_problems(store))
+    while True:
+        await trio.sleep(1)
+        current = set(store_problems(store))
+        for problem in current - known:
+            logger.error("%s", problem)
+        if known and not current:
+            logger.info("writes have resumed")
+        known = current

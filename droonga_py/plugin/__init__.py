@@ -1,0 +1,25 @@
+"""The plugin interface. Plugins import from here; docs/plugins.md is the guide."""
+
+from droonga_py.model.events import Batch, batches_of
+from droonga_py.model.messages import Caller, Role, Strict
+from droonga_py.model.values import pack
+from droonga_py.plugin.api import Body, Command, Input, InputContext, Node, Output, Request, Write
+from droonga_py.plugin.hooks import hookimpl
+
+__all__ = [
+    "Batch",
+    "Body",
+    "Caller",
+    "Command",
+    "Input",
+    "InputContext",
+    "Node",
+    "Output",
+    "Request",
+    "Role",
+    "Strict",
+    "Write",
+    "batches_of",
+    "hookimpl",
+    "pack",
+]

@@ -1,0 +1,134 @@
+"""What a plugin gives the node, and what the node gives a plugin. See docs/plugins.md."""
+
+import builtins
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, Protocol, TypeVar
+
+import msgspec
+import trio
+
+from droonga_py.catalog.schema import Catalog, Dataset
+from droonga_py.model.address import Address
+from droonga_py.model.errors import InvalidRequest
+from droonga_py.model.events import Batch, Malformed
+from droonga_py.model.messages import Caller, Message, Role, Strict
+from droonga_py.model.values import Record
+from droonga_py.plugin.budget import ReadBudget
+from droonga_py.query.plans import Selection
+
+
+class Body(Strict, frozen=True, kw_only=True):
+    """The base of a command's body. After `timeout` seconds the command is cancelled."""
+
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 30
+
+
+B = TypeVar("B", bound=Body)
+S = TypeVar("S")
+
+
+class Write(Protocol):
+    """Events on their way to disk."""
+
+    added: int
+    diverted: int  # to `_errors`
+
+    async def ingest(self, events: Batch | Malformed) -> None:
+        """Route events by their tags, and queue them. Waits while the store is behind."""
+
+    async def add(self, dataset: str, batch: Batch) -> None:
+        """Queue events for one dataset, whatever their tags."""
+
+    async def committed(self) -> None:
+        """Wait until all that was queued is synced and searchable."""
+
+
+class Node(Protocol):
+    read_budget: ReadBudget
+
+    @property
+    def catalog(self) -> Catalog: ...
+
+    @property
+    def uses_tokens(self) -> bool: ...
+
+    def dataset(self, name: str) -> Dataset: ...
+
+    def write(self, *, patient: bool = False) -> Write:
+        """A `patient` write waits out a full disk; any other raises ShardUnavailable."""
+
+    async def scan(
+        self, dataset: str, selection: Selection, function: str, plan: Any, *, partial: bool
+    ) -> tuple[Any, list[Record]]:
+        """Run `module:function(views, selection, plan)` in a worker, on the shards that matter.
+
+        Returns its result and, if `partial` allows any, the shards that are missing from it.
+        """
+
+    async def run(self, request: Any, caller: Caller, key: bytes | None = None) -> Any:
+        """Run a message and return the body of its reply. Raises DroongaError."""
+
+    async def receive(self, request: Any, caller: Caller, key: bytes | None) -> Record | None:
+        """Run a message and honour its `replyTo`. Returns the reply if that is `self`."""
+
+    def authorize_events(self, caller: Caller) -> None: ...
+
+    def status(self) -> Record: ...
+
+    async def flush(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Request(Generic[B]):
+    body: B
+    message: Message
+    caller: Caller
+    node: Node
+    key: bytes | None  # the same when the message is sent again
+
+    @property
+    def dataset(self) -> str:
+        if self.message.dataset is None:
+            raise InvalidRequest(f"a {self.message.type} message needs a dataset")
+        return self.message.dataset
+
+    async def call(self, type: str, body: Record) -> Any:
+        """Run another message on the same dataset, with the caller's rights."""
+        request = {"type": type, "dataset": self.message.dataset, "body": body}
+        return await self.node.run(request, self.caller)
+
+
+@dataclass(frozen=True)
+class Command(Generic[B]):
+    """A type of message. `run` is on the node's event loop, so it must not block."""
+
+    type: str
+    body: builtins.type[B]
+    role: Role
+    run: Callable[[Request[B]], Awaitable[Any]]
+
+
+@dataclass(frozen=True)
+class InputContext:
+    node: Node
+    stopping: trio.Event  # once set, the input has a few seconds to finish and return
+    ready: Callable[[Address | None], None]
+
+
+@dataclass(frozen=True)
+class Input(Generic[S]):
+    """A type for the catalog's `inputs`. `run` calls `context.ready` once it serves."""
+
+    type: str
+    settings: builtins.type[S]
+    run: Callable[[S, InputContext], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Output(Generic[S]):
+    """A type for the catalog's `outputs`. `send` returns once the records are delivered."""
+
+    type: str
+    settings: builtins.type[S]
+    send: Callable[[S, str, Iterable[Record]], Awaitable[None]]

@@ -1,0 +1,1 @@
+"""Takes events and messages from inputs, and leads them to shards and commands."""

@@ -1,0 +1,1 @@
+"""Shards at work: ordering and syncing writes, sealing, merging and placement."""
