@@ -1,6 +1,7 @@
 """Picks the command, runs it, and turns its outcome into an exit code."""
 
 import argparse
+import errno
 import importlib
 import io
 import os
@@ -8,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from droonga_py.cli.arguments import Parser
-from droonga_py.cli.exits import CommandError, Exit
+from droonga_py.cli.exits import CommandError, Exit, reason
 from droonga_py.cli.output import note
 
 COMMANDS = {
@@ -41,10 +42,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python's last flush must not fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()  # the reader, such as `head`, has had enough
         return Exit.OK
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        _discard_output()
+        note(f"droonga: cannot write: {reason(error)}")
+        return Exit.BAD_INPUT
     return code
+
+
+def _discard_output() -> None:
+    """Keep Python's last flush from failing on what could not be written."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _run(argv: Sequence[str]) -> Exit:

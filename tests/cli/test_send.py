@@ -62,7 +62,7 @@ def test_no_line_is_lost_and_the_summary_says_what_happened(shell, node):
         b'{"a": "caf\xe9", "b": "C:\\\\x"}': {"a": "caf\\xe9", "b": "C:\\x"},
         b'{"big": 18446744073709551616, "n": NaN}': {"big": "18446744073709551616", "n": None},
         b'{"cut": "sho': {"message": '{"cut": "sho'},
-        b"  [1, 2]": {"message": "  [1, 2]"},
+        b"  [1, \0]": {"message": "  [1, \0]"},
         b'{"a":' * 5000: {"message": '{"a":' * 5000},
     }
     result = shell.run("send", "app.odd", stdin=b"\n".join(lines))
@@ -163,10 +163,11 @@ def test_a_terminal_gets_a_progress_bar_and_a_sentence(shell):
     ("name", "content", "cause"),
     [
         ("wide.log", "text\n".encode("utf-16"), "wide.log is not UTF-8 text"),
+        ("packed.log", gzip.compress(CLEAN), "packed.log is not UTF-8 text"),
         ("cut.gz", gzip.compress(CLEAN)[:-12], "cannot read cut.gz"),
         ("not.gz", CLEAN, "Not a gzipped file"),
     ],
-    ids=["utf-16", "truncated", "misnamed"],
+    ids=["utf-16", "archive", "truncated", "misnamed"],
 )
 def test_a_file_that_is_not_text_is_refused(shell, node, name, content, cause):
     (shell.folder / name).write_bytes(content)

@@ -94,6 +94,8 @@ def test_what_is_ambiguous_or_out_of_range_is_no_time(text):
         ("2026-12-01 06:00:00 -12 degrees outside", SIX),
         ("2026-12-01 06:00:00 zone is ready", SIX),
         ("2026-12-01 06:00:00,200,GET", SIX + 200_000_000),
+        ("\x1b[32m2026-12-01 06:00:00\x1b[0m INFO", SIX),
+        ("Dec\xa01, 2026 6:00:00\u202fAM started", SIX),
         ("retry at 2026-12-01T06:00:00Z", None),
         ("4155550123 called", None),
         ("1796104800ab is a hash", None),

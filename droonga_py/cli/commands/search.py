@@ -26,7 +26,7 @@ _BARE_WORD = re.compile(r"\w[\w.@-]*")
 def configure(parser: Parser) -> None:
     parser.add_query()
     add = parser.add_argument
-    add("--order", choices=["newest", "oldest", "relevance"])
+    add("--order", metavar="ORDER", help="newest (the default) or oldest")
     amount = parser.add_mutually_exclusive_group().add_argument
     amount("-n", "--limit", metavar="N", type=whole_number, help=f"default: {_DEFAULT_LIMIT}")
     amount("--all", action="store_true", help="show every match")

@@ -23,6 +23,7 @@ from droonga_py.cli.sending.entries import Packer
 from droonga_py.cli.sending.lines import split
 from droonga_py.cli.sending.report import Outcome, progress_bar, summarize
 from droonga_py.cli.sending.source import Source
+from droonga_py.model.limits import TAG_BYTES
 
 _CHUNK_EVENTS = 5000
 
@@ -96,8 +97,8 @@ def _chunks(tag: str, batches: Iterator[list[bytes]], origin: bytes) -> Iterator
 
 
 def _check_tag(tag: str, files: list[str]) -> None:
-    if not tag or not tag.isprintable():
-        raise BadInput("the tag must be some printable text, such as app.web")
+    if not tag.isprintable() or not 0 < len(tag.encode()) <= TAG_BYTES:
+        raise BadInput(f"a tag is 1 to {TAG_BYTES} bytes of printable text, such as app.web")
     # Left alone, `droonga send app.log` would wait in silence for someone to type.
     if files == ["-"] and os.isatty(0) and os.path.isfile(tag):  # noqa: PTH113 (never raises)
         raise BadInput(f"a tag comes before the file: droonga send TAG {tag}")

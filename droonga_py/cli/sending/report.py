@@ -19,7 +19,7 @@ _STATUS_TIMEOUT_S = 2
 @contextlib.contextmanager
 def progress_bar(sources: Sequence[Source]) -> Iterator[Callable[[int], None]]:
     """Give a function to call with the number of events acked so far."""
-    typed_in = sys.stdin is not None and sys.stdin.isatty() and any(s.is_stdin for s in sources)
+    typed_in = any(source.is_stdin for source in sources) and sys.stdin.isatty()
     if typed_in or not sys.stderr.isatty():
         yield lambda events: None
         return

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import select
 import socket
 import stat
@@ -18,6 +19,7 @@ from droonga_py.cli.exits import BadInput, reason
 BLOCK_BYTES = 1 << 20
 _LINGER_S = 0.2  # how long a line from a pipe waits for company
 _STDIN = 0
+_BINARY = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 
 
 class Source:
@@ -31,15 +33,13 @@ class Source:
         self.size_bytes: int | None = None
         # The same in every run for a regular file. None for a pipe, which cannot be read again.
         self.identity: bytes | None = None
-        if self.is_stdin:
-            return
         try:
-            status = self._path.stat()
+            status = os.fstat(_STDIN) if self.is_stdin else self._path.stat()
         except OSError as error:
             raise self._unreadable(error) from None
         if stat.S_ISDIR(status.st_mode):
             raise BadInput(f"{self.name} is a folder", "Name the files in it.")
-        if stat.S_ISREG(status.st_mode):
+        if stat.S_ISREG(status.st_mode) and not self.is_stdin:
             self.size_bytes = status.st_size
             self.identity = os.fsencode(f"{socket.gethostname()}:{self._path.resolve()}")
 
@@ -48,9 +48,9 @@ class Source:
         utf8 = codecs.getincrementaldecoder("utf-8-sig")("backslashreplace")
         decoder = io.IncrementalNewlineDecoder(utf8, translate=True)
         for index, block in enumerate(self._byte_blocks(on_idle)):
-            if index == 0 and b"\0" in block[:256]:
+            if index == 0 and _is_not_text(block[:1024]):
                 raise BadInput(
-                    f"{self.name} is not UTF-8 text: it has NUL bytes",
+                    f"{self.name} is not UTF-8 text",
                     "Pipe UTF-16 through `iconv -f UTF-16 -t UTF-8`, and an archive through its "
                     "unpacker.",
                 )
@@ -93,6 +93,12 @@ class Source:
 
     def _unreadable(self, error: Exception) -> BadInput:
         return BadInput(f"cannot read {self.name}: {reason(error)}")
+
+
+def _is_not_text(head: bytes) -> bool:
+    """Logs hold a stray control byte now and then. UTF-16 and archives are full of them."""
+    marked = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return marked or len(_BINARY.findall(head)) > 3 + len(head) // 20
 
 
 def _readable(descriptor: int, timeout_s: float | None) -> bool:

@@ -64,7 +64,10 @@ _DIGITS_TO_NS = {9: 9, 10: 9, 12: 6, 13: 6, 15: 3, 16: 3, 18: 0, 19: 0}
 
 # What may come before a line's time: a bracket, syslog's priority, or an access log's client.
 _LINE_START = re.compile(r'\S+ \S+ \S+ \[(?=\d\d/[A-Z])|<\d+>(?:1 )?|time="?|\s*["\[(]?')
+_HEAD_CHARS = 400  # a time that starts later than this does not lead its line
 
+# Colours from a console logger, and the no-break spaces of locales and web pages.
+_DECORATION = re.compile(r"\x1b\[[\d;]*m|[\xa0\u202f]")
 
 # Nanoseconds, and whether the zone had to be assumed. A NamedTuple would cost a tenth of the speed.
 Moment = tuple[int, bool]
@@ -74,7 +77,7 @@ def from_text(text: str, zone: tzinfo) -> Moment | None:
     """Read a field's whole value. `zone` is for a time that names none."""
     if match := _RFC_3339.fullmatch(text):
         return _from_rfc_3339(match, zone)
-    text = text.strip()
+    text = _DECORATION.sub(_undecorated, text).strip()
     if match := _EPOCH.fullmatch(text):
         return from_epoch(*match.groups(""))
     for spelling in _SPELLINGS:
@@ -87,6 +90,7 @@ def from_line(line: str, zone: tzinfo) -> Moment | None:
     """Read the time with which a plain log line begins."""
     if (match := _RFC_3339.match(line)) and match["zone"]:
         return _from_rfc_3339(match, zone)
+    line = _DECORATION.sub(_undecorated, line[:_HEAD_CHARS])
     prefix = _LINE_START.match(line)
     start = prefix.end() if prefix else 0
     for spelling in _SPELLINGS:
@@ -99,6 +103,10 @@ def from_line(line: str, zone: tzinfo) -> Moment | None:
         if moment and 10**9 <= moment[0] // SECOND <= time.time() + _DAY_S:
             return moment
     return None
+
+
+def _undecorated(match: re.Match[str]) -> str:
+    return " " if match[0].isspace() else ""
 
 
 def from_epoch(whole: str, fraction: str) -> Moment | None:
