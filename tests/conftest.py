@@ -4,15 +4,20 @@ import contextlib
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from tests.nodes import Node
 
 settings.register_profile(
-    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "thorough", max_examples=2000, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile(
-    "thorough", settings.get_profile("quick"), derandomize=False, max_examples=2000
+    "quick",
+    settings.get_profile("thorough"),
+    max_examples=100,
+    derandomize=True,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking a failure that involves files takes minutes
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

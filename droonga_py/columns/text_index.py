@@ -155,4 +155,5 @@ class TextIndex:
             return query
         unsigned = tantivy.FieldType.Unsigned
         rows = tantivy.Query.range_query(self._schema, _ROW, unsigned, start, stop - 1)
-        return query.and_must_match(rows)
+        # Not `and_must_match`, which would make the clauses of an OR optional.
+        return tantivy.Query.boolean_query([(tantivy.Occur.Must, one) for one in (query, rows)])

@@ -18,7 +18,23 @@ Record = dict[str, Any]
 
 _UNPACKER_LEVELS = 1024  # where msgpack's C unpacker raises StackError
 
-pack = msgspec.msgpack.Encoder().encode
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def pack(value: Any) -> bytes:
+    """Encode as msgpack. An integer past 64 bits, such as a large sum, becomes its digits."""
+    try:
+        return _encode(value)
+    except OverflowError:
+        return _encode(_within_64_bits(value))
+
+
+def _within_64_bits(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _within_64_bits(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_within_64_bits, value))
+    return str(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
 
 
 def unpack(data: bytes | memoryview) -> Any:
