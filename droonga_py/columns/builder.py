@@ -15,11 +15,11 @@ MAX_COLUMNS = 256  # of records' fields; the rest spill, which costs speed and n
 class TableBuilder:
     def __init__(self) -> None:
         self.count = 0
-        self._pieces: defaultdict[Key, list[Column]] = defaultdict(list)
+        self._pieces: defaultdict[Key, list[tuple[int, Column]]] = defaultdict(list)
 
     def add(self, key: Key, column: Column) -> None:
         """Add values for the rows after those counted so far; call `advance` when all are in."""
-        self._pieces[key].append(Column(column.values, column.row_numbers() + self.count))
+        self._pieces[key].append((self.count, column))
 
     def advance(self, count: int) -> None:
         self.count += count
@@ -40,16 +40,17 @@ class TableBuilder:
         return Table(self.count, columns)
 
     def _joined(self, key: Key) -> Column:
-        return Column.joined(self._pieces.pop(key), self.count, repeats=key.is_spilled)
+        pieces = [Column(c.values, c.row_numbers() + base) for base, c in self._pieces.pop(key)]
+        return Column.joined(pieces, self.count, repeats=key.is_spilled)
 
     def _spill_sparsest(self) -> None:
         keys = [key for key in self._pieces if key.part is Part.RECORD]
-        keys.sort(key=lambda key: sum(map(len, self._pieces[key])), reverse=True)
+        keys.sort(key=lambda key: sum(len(piece) for _, piece in self._pieces[key]), reverse=True)
         for key in keys[MAX_COLUMNS:]:
             name = pa.scalar(name_hash(key.name), pa.uint64())
             path = pa.scalar(to_json(key.path).decode(), pa.large_string())
             names, paths, values = (self._pieces[spill] for spill in spill_keys(key.kind))
-            for piece in self._pieces.pop(key):
-                names.append(Column(pa.repeat(name, len(piece)), piece.rows))
-                paths.append(Column(pa.repeat(path, len(piece)), piece.rows))
-                values.append(piece)
+            for base, piece in self._pieces.pop(key):
+                names.append((base, Column(pa.repeat(name, len(piece)), piece.rows)))
+                paths.append((base, Column(pa.repeat(path, len(piece)), piece.rows)))
+                values.append((base, piece))

@@ -4,7 +4,9 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 import numpy as np
+import pyarrow as pa
 import xxhash
 
 from droonga_py.columns.builder import TableBuilder
@@ -12,7 +14,7 @@ from droonga_py.columns.column import OFFSET, TIME
 from droonga_py.columns.decode import decode_log
 from droonga_py.columns.frame import Table
 from droonga_py.columns.parquet import ParquetFile, write_parquet
-from droonga_py.columns.text_index import write_index
+from droonga_py.columns.text_index import Texts, texts_to_index, write_index
 from droonga_py.store import files
 from droonga_py.store.sources import (
     INDEX_FROM_BYTES,
@@ -28,15 +30,45 @@ _OWN_FILE_SHARE = 8
 
 
 def seal(folder: str, job: str, ranges: list[LogRange], rules: SegmentRules) -> list[Segment]:
-    """Write quickly and without an index: most of these segments are merged soon."""
-    return _write_all(folder, job, decode_log(ranges), rules, final=False)
+    """Write quickly and without an index: most of these segments are merged soon.
+
+    Every file's name starts with `job`, so that the node can clear up after a failure.
+    """
+    parts = enumerate(_partitions(decode_log(ranges), rules.span))
+    segments = [_write(folder, f"{job}-{number}", part, compact=False) for number, part in parts]
+    files.sync(Path(folder))
+    return segments
 
 
 def merge(folder: str, job: str, segments: list[Segment], rules: SegmentRules) -> list[Segment]:
+    # Indexing comes second, when all but the text has left memory.
+    written = list(_write_merged(folder, job, segments, rules))
+    pa.default_memory_pool().release_unused()
+    merged = [_indexed(folder, segment, texts, rules) for segment, texts in written]
+    files.sync(Path(folder))
+    return merged
+
+
+def _write_merged(
+    folder: str, job: str, segments: list[Segment], rules: SegmentRules
+) -> Iterator[tuple[Segment, Texts | None]]:
     builder = TableBuilder()
     for segment in segments:
         builder.add_frame(_read_whole(segment.paths(folder)[0]))
-    return _write_all(folder, job, builder.build(), rules, final=True)
+    for number, part in enumerate(_partitions(builder.build(), rules.span)):
+        segment = _write(folder, f"{job}-{number}", part, compact=True)
+        large = segment.memory_bytes >= INDEX_FROM_BYTES
+        yield segment, texts_to_index(part, rules.text_fields) if large else None
+
+
+def _indexed(folder: str, segment: Segment, texts: Texts | None, rules: SegmentRules) -> Segment:
+    if texts is None:
+        return segment
+    index = segment.paths(folder)[1]
+    if texts:
+        write_index(index, texts, segment.events)
+    size = segment.disk_bytes + sum(path.stat().st_size for path in index.glob("*"))
+    return msgspec.structs.replace(segment, disk_bytes=size, indexed=rules.text_fields)
 
 
 def _read_whole(path: Path) -> Table:
@@ -44,18 +76,6 @@ def _read_whole(path: Path) -> Table:
     keys, starts = file.footer.keys, file.footer.starts
     blocks = range(len(starts) - 1)
     return Table(starts[-1], {key: file.read([key], blocks, coded=False)[0] for key in keys})
-
-
-def _write_all(
-    folder: str, job: str, table: Table, rules: SegmentRules, *, final: bool
-) -> list[Segment]:
-    """Every file's name starts with `job`, so that the node can clear up after a failure."""
-    segments = [
-        _write(folder, f"{job}-{number}", part, rules, final=final)
-        for number, part in enumerate(_partitions(table, rules.span))
-    ]
-    files.sync(Path(folder))
-    return segments
 
 
 def _partitions(table: Table, span: int | None) -> Iterator[Table]:
@@ -72,15 +92,12 @@ def _partitions(table: Table, span: int | None) -> Iterator[Table]:
         yield table.take(np.flatnonzero(np.repeat(~own_file, sizes)))
 
 
-def _write(folder: str, name: str, table: Table, rules: SegmentRules, *, final: bool) -> Segment:
-    parquet, index = segment_paths(folder, name)
-    indexed = final and table.nbytes >= INDEX_FROM_BYTES
-    write_parquet(parquet, table, compact=final)
+def _write(folder: str, name: str, table: Table, *, compact: bool) -> Segment:
+    parquet = segment_paths(folder, name)[0]
+    write_parquet(parquet, table, compact=compact)
     files.sync(parquet)
     with parquet.open("rb") as file:
         checksum = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
-    if indexed:
-        write_index(index, table, rules.text_fields)
     times, offsets = table.column(TIME).numbers(), table.column(OFFSET).numbers()
     return Segment(
         name=name,
@@ -89,8 +106,8 @@ def _write(folder: str, name: str, table: Table, rules: SegmentRules, *, final: 
         last_time=int(times[-1]),
         first_offset=int(offsets.min()),
         last_offset=int(offsets.max()),
-        disk_bytes=sum(path.stat().st_size for path in (parquet, *index.glob("*"))),
+        disk_bytes=parquet.stat().st_size,
         memory_bytes=table.nbytes,
         checksum=checksum,
-        indexed=rules.text_fields if indexed else None,
+        indexed=None,
     )

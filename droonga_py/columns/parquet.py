@@ -24,8 +24,8 @@ from droonga_py.model.limits import MIB
 _BLOCK_ROWS = 16_384
 _BLOCK_BYTES = 8 * MIB
 _FOOTER = b"droonga"
-_FEW_VALUES = 0.5  # a column with a smaller share of distinct values gets a dictionary
-_IDENTIFIERS = 0.995  # one with a larger share gets Bloom filters
+_IDENTIFIERS = 0.995  # a column with a larger share of distinct values gets Bloom filters
+_PROSE_BYTES = 20  # only strings this long, on average, repay harder compression
 
 
 class Footer(msgspec.Struct, frozen=True):
@@ -45,7 +45,7 @@ def write_parquet(path: Path, table: Table, *, compact: bool) -> None:
         key: f"{name}.list.element" if key.is_spilled else name for key, name in names.items()
     }
     distinct = {key: _distinct_share(table.column(key)) for key in names}
-    few = [key for key in names if distinct[key] < _FEW_VALUES and key not in (TIME, OFFSET)]
+    few = [key for key in names if distinct[key] < _few_values(key)]
     strings = [key for key in names if key.kind is Kind.TEXT and not key.is_spilled]
     filtered = [key for key in strings if distinct[key] > _IDENTIFIERS and len(starts) > 2]
     times = table.column(TIME).numbers()
@@ -57,12 +57,13 @@ def write_parquet(path: Path, table: Table, *, compact: bool) -> None:
         times[np.array(starts[1:]) - 1].tolist(),
     )
     encodings = {key: _encoding(key, key in filtered) for key in names if key not in few}
+    prose = [key for key in encodings if encodings[key] == "PLAIN" and _is_prose(table.column(key))]
     schema = _block(table.slice(0, 0), names).schema
     with pq.ParquetWriter(
         path,
         schema.with_metadata({_FOOTER: msgspec.json.encode(footer)}),
         compression="zstd",
-        compression_level=7 if compact else 1,
+        compression_level={leaves[key]: 6 if compact and key in prose else 1 for key in names},
         use_dictionary=[leaves[key] for key in few],
         column_encoding={leaves[key]: encoding for key, encoding in encodings.items()},
         bloom_filter_options={names[key]: {"ndv": block_rows, "fpp": 0.01} for key in filtered},
@@ -76,6 +77,17 @@ def write_parquet(path: Path, table: Table, *, compact: bool) -> None:
 def _distinct_share(column: Column) -> float:
     sample = column.values[:_BLOCK_ROWS]
     return len(sample.unique()) / len(sample)
+
+
+def _few_values(key: Key) -> float:
+    """The share of distinct values below which a dictionary is the smallest encoding."""
+    if key in (TIME, OFFSET):
+        return 0
+    return 0.1 if key.kind is Kind.INT else 0.5
+
+
+def _is_prose(column: Column) -> bool:
+    return bool(column.values.nbytes >= (_PROSE_BYTES + 4) * len(column))
 
 
 def _encoding(key: Key, is_identifier: bool) -> str:

@@ -28,22 +28,27 @@ def _field(position: int) -> str:
     return f"text{position}"
 
 
-def write_index(path: Path, table: Table, text_fields: Sequence[str]) -> None:
-    """Writes nothing when there is no text, or a word that an index cannot hold."""
+Texts = dict[int, list[Column]]  # as `searched_text` numbers them
+
+
+def texts_to_index(table: Table, text_fields: Sequence[str]) -> Texts:
+    """Empty when there is no text, or a word that an index cannot hold."""
     texts: defaultdict[int, list[Column]] = defaultdict(list)
     for position, column in searched_text(table, text_fields):
         if _has_overlong_word(column.plain()):
-            return
+            return {}
         texts[position].append(column)
-    if not texts:
-        return
+    return texts
+
+
+def write_index(path: Path, texts: Texts, count: int) -> None:
     schema = tantivy.SchemaBuilder().add_unsigned_field(_ROW, fast=True)
     for position in texts:
         schema = schema.add_text_field(_field(position), tokenizer_name="whitespace")
     path.mkdir()
     writer = tantivy.Index(schema.build(), str(path)).writer(_HEAP_BYTES, num_threads=1)
-    for start in range(0, table.count, _STEP_ROWS):
-        for document in _documents(texts, start, min(start + _STEP_ROWS, table.count)):
+    for start in range(0, count, _STEP_ROWS):
+        for document in _documents(texts, start, min(start + _STEP_ROWS, count)):
             writer.add_json(document)
     writer.commit()
     writer.wait_merging_threads()
@@ -76,7 +81,7 @@ def _has_overlong_word(strings: pa.Array) -> bool:
     return bool((pc.max(pc.binary_length(words)).as_py() or 0) > _LONGEST_TOKEN)
 
 
-def _documents(texts: dict[int, list[Column]], start: int, stop: int) -> list[str]:
+def _documents(texts: Texts, start: int, stop: int) -> list[str]:
     """JSON for each row. Folded text holds nothing that needs escaping."""
     parts = [f'{{"{_ROW}":', pa.array(np.arange(start, stop)).cast(pa.string())]
     for position, columns in texts.items():

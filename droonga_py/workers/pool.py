@@ -16,7 +16,13 @@ from droonga_py.workers import wire
 
 _MAX_WAITING = 1024
 _IDLE_SECONDS = 45  # then a spare worker exits, and its memory is free again
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}  # numpy would start a thread for each core
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # numpy would start a thread for each core
+    # Arrow's own allocator, and glibc's by default, keep freed columns: a third more at the peak.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "MALLOC_MMAP_THRESHOLD_": str(MIB),
+    "MALLOC_TRIM_THRESHOLD_": str(16 * MIB),
+}
 
 
 class _Worker:
