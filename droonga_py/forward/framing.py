@@ -11,7 +11,11 @@ from droonga_py.model.limits import FRAME_BYTES, KIB, MIB, NESTING
 from droonga_py.model.values import pack, to_json, unpack
 
 _TOO_LARGE = f"a frame is larger than {FRAME_BYTES // MIB} MiB"
+_TOO_DEEP = f"a value is nested far deeper than {NESTING} levels"
 _TLS_HANDSHAKE = 0x16
+_SIZED = re.compile(rb"[\xc6\xc9\xdb\xdd\xdf](.{4})", re.DOTALL)  # headers with a 32-bit size
+_REQUEST_START = re.compile(rb"(?s)([\x92-\x9f]|\xdc..|\xdd....)[\xa0-\xbf\xc4-\xc6\xd9-\xdb]")
+_LARGE_BYTES = b"\xc6\xdb"  # of those, bin and str
 
 
 class MsgpackFramer:
@@ -21,21 +25,29 @@ class MsgpackFramer:
         self._buffer = bytearray()
         self._restart()
 
-    def _restart(self) -> None:
+    def _restart(self, start: int = 0, end: int = 0) -> None:
+        """Scan the unfinished frame anew, with nil standing for the value from `start` to `end`."""
         # An unpacker never gives memory back, so none outlives the frame that it grew for.
         self._unpacker = msgpack.Unpacker(read_size=KIB, max_buffer_size=2 * FRAME_BYTES)
-        self._unpacker.feed(self._buffer)
+        self._fed, self._passed = end, 0
+        if end:
+            self._unpacker.feed(self._buffer[:start] + pack(None))
+            self._passed = end - start - 1
 
     @property
     def pending_bytes(self) -> int:
         """The size of the unfinished frame."""
         return len(self._buffer)
 
+    @property
+    def is_astray(self) -> bool:
+        """Whether the unfinished frame lacks an array and a tag, as random bytes mostly do."""
+        return len(self._buffer) > 5 and not _REQUEST_START.match(self._buffer)
+
     def feed(self, data: bytes | bytearray) -> tuple[list[memoryview], ProtocolError | None]:
         """The frames that `data` completes, and the fault that follows them, if any."""
         self._buffer += data
-        self._unpacker.feed(data)
-        ends, fault = value_ends(self._unpacker)
+        ends, fault = self._scan()
         frames = []
         if ends:
             whole = memoryview(self._buffer)
@@ -44,26 +56,37 @@ class MsgpackFramer:
             self._restart()
         if frames and len(frames[0]) > FRAME_BYTES:
             return [], ProtocolError(_TOO_LARGE)
-        if max(len(self._buffer), self._announced_bytes()) > FRAME_BYTES:
+        start, size = self._announced()
+        if max(len(self._buffer), size) > FRAME_BYTES:
             fault = ProtocolError(_TOO_LARGE)
+        elif start and self._buffer[start] in _LARGE_BYTES and start + 5 + size > len(self._buffer):
+            self._restart(start, start + 5 + size)  # or the unpacker would hold a second copy
         return frames, fault
 
-    def _announced_bytes(self) -> int:
-        """The least size that the unfinished frame's headers promise, for a quick refusal."""
+    def _scan(self) -> tuple[list[int], ProtocolError | None]:
+        if len(self._buffer) < self._fed:
+            return [], None
+        self._unpacker.feed(self._buffer[self._fed :])
+        self._fed = len(self._buffer)
+        ends, fault = value_ends(self._unpacker)
+        return [end + self._passed for end in ends] if self._passed else ends, fault
+
+    def _announced(self) -> tuple[int, int]:
+        """Where the unfinished frame's first large value starts, and the size that it promises."""
         head = bytes(self._buffer[: 2 * KIB])
         unpacker = msgpack.Unpacker(read_size=2 * KIB)
         unpacker.feed(head)
         start = 0
         try:
             if (length := unpacker.read_array_header()) > FRAME_BYTES:
-                return int(length)
+                return 0, int(length)
             start = unpacker.tell()
             unpacker.skip()  # the tag
             start = unpacker.tell()
         except (ValueError, msgpack.OutOfData):
             pass
-        sized = re.match(rb"[\xc6\xc9\xdb\xdd\xdf](.{4})", head[start:], re.DOTALL)
-        return int.from_bytes(sized[1]) if sized else 0
+        sized = _SIZED.match(head, start)
+        return (start, int.from_bytes(sized[1])) if sized else (0, 0)
 
     @staticmethod
     def encode(value: object) -> bytes:
@@ -85,7 +108,7 @@ def value_ends(unpacker: msgpack.Unpacker) -> tuple[list[int], ProtocolError | N
     except msgpack.OutOfData:
         return ends, None
     except msgpack.StackError:
-        return ends, ProtocolError(f"a value is nested far deeper than {NESTING} levels")
+        return ends, ProtocolError(_TOO_DEEP)
     except ValueError:
         return ends, ProtocolError("the bytes are not msgpack")
 
@@ -93,6 +116,10 @@ def value_ends(unpacker: msgpack.Unpacker) -> tuple[list[int], ProtocolError | N
 class JsonFramer:
     """Finds where JSON arrays end, which may touch, and converts each to a msgpack frame."""
 
+    is_astray = False
+
+    _DECODED_DEPTH = 2 * NESTING
+    _MAX_DEPTH = 1024  # as for msgpack
     _STRING_REST = rb'[^"\\]*+(?:\\.[^"\\]*+)*+'
     _IN_STRING = re.compile(_STRING_REST, re.DOTALL)
     _TO_BRACKET = re.compile(rb'(?:[^][{}"]++|"' + _STRING_REST + rb'")*+', re.DOTALL)
@@ -101,6 +128,7 @@ class JsonFramer:
         self._buffer = bytearray()
         self._scanned = 0
         self._depth = 0
+        self._deep_start = 0
         self._in_string = False
 
     @property
@@ -138,11 +166,22 @@ class JsonFramer:
             if byte == b'"':
                 self._in_string = not self._in_string
                 continue
-            self._depth += 1 if byte in b"[{" else -1
+            opens = byte in b"[{"
+            self._depth += 1 if opens else -1
             if self._depth <= 0:
                 return self._scanned
-            if self._depth > 2 * NESTING:
-                raise InvalidRequest(f"a value is nested far deeper than {NESTING} levels")
+            if self._depth > self._MAX_DEPTH:
+                raise InvalidRequest(_TOO_DEEP)
+            if opens and self._depth == self._DECODED_DEPTH + 1:
+                self._deep_start = self._scanned - 1
+            elif not opens and self._depth == self._DECODED_DEPTH:
+                self._quote_deep_part()
+
+    def _quote_deep_part(self) -> None:
+        """Its record is still too deep to store, but the frame's others can now be decoded."""
+        deep = slice(self._deep_start, self._scanned)
+        self._buffer[deep] = text = to_json(self._buffer[deep].decode(errors="backslashreplace"))
+        self._scanned = self._deep_start + len(text)
 
     @staticmethod
     def encode(value: object) -> bytes:

@@ -1,5 +1,6 @@
 """Reads frames, in any of the four modes, as batches of events."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,14 @@ from msgspec import Raw
 from droonga_py.forward.inflate import inflate
 from droonga_py.forward.payload import cut_batches
 from droonga_py.model.errors import ProtocolError
-from droonga_py.model.events import ENTRY_HEADER, Batch, Malformed, decode_entry, runs
+from droonga_py.model.events import (
+    ENTRY_HEADER,
+    Batch,
+    Malformed,
+    decode_entry,
+    receipt_for,
+    runs,
+)
 from droonga_py.model.limits import EVENT_BYTES, MESSAGE_WRAPPERS, MIB, NESTING, TAG_BYTES
 from droonga_py.model.messages import MESSAGE_TAG
 from droonga_py.model.values import nests_too_deep, pack, unpack
@@ -31,6 +39,8 @@ _ARRAY = _header_sizes(range(0x90, 0xA0), sized={0xDC: 3, 0xDD: 5})
 _BYTES = _header_sizes(
     range(0xA0, 0xC0), sized={0xC4: 2, 0xC5: 3, 0xC6: 5, 0xD9: 2, 0xDA: 3, 0xDB: 5}
 )
+_MAP = _header_sizes(range(0x80, 0x90), sized={0xDE: 3, 0xDF: 5})
+_MANY = _ARRAY | _BYTES  # as a second element, these hold entries; any other is a time
 _NO_OPTIONS = re.compile(rb"\xc0|\x80|\xde\0\0|\xdf\0\0\0\0").fullmatch
 
 
@@ -73,28 +83,24 @@ def read_requests(frames: Iterable[memoryview]) -> Iterator[Events | Malformed]:
             if data != _NIL_BYTES:  # nil is a heartbeat
                 yield Malformed("a request must be an array of a tag and events", bytes(data))
             continue
-        except RecursionError:
-            raise ProtocolError("a value is nested far too deep") from None
+        except RecursionError:  # msgpack follows a few more levels than msgspec
+            frame = _Frame(*[*itertools.islice(_elements(data), 4), _NIL][:4])
         packed_tag = bytes(frame.tag)
         if (tag := known_tags.get(packed_tag)) is None:
-            tag = known_tags[packed_tag] = _read_tag(packed_tag)
-        if tag is None:
-            yield Malformed(f"a tag must be text of at most {TAG_BYTES} bytes", bytes(data))
-            continue
-        kind = memoryview(frame.second)[0]
-        if kind in _ARRAY or kind in _BYTES:
-            request = _read_many(tag, frame)
-        elif tag == MESSAGE_TAG or not (frame.fourth is _NIL or _NO_OPTIONS(frame.fourth)):
-            entry = b"".join((ENTRY_HEADER, frame.second, frame.third))
-            request = _request(tag, memoryview(entry), _read_options(frame.fourth), packed=False)
-        else:
+            tag = known_tags[packed_tag] = _read_text(packed_tag)
+        if (
+            tag is not None
+            and tag != MESSAGE_TAG
+            and memoryview(frame.second)[0] not in _MANY
+            and (frame.fourth is _NIL or _NO_OPTIONS(frame.fourth))
+        ):
             tags.append(tag)
             pieces += (ENTRY_HEADER, frame.second, frame.third)
             continue
-        if tags:
+        if tags:  # first, since the next request may turn out to end the connection
             yield _gathered(tags, pieces)
             tags, pieces = [], []
-        yield request
+        yield _read_request(tag, frame, data)
     if tags:
         yield _gathered(tags, pieces)
 
@@ -104,49 +110,70 @@ def _gathered(tags: list[str], pieces: list[bytes | Raw]) -> Events:
     return Events(None, iter([batch]))
 
 
-def _read_tag(packed: bytes) -> str | None:
+def _read_text(packed: bytes) -> str | None:
     if packed[0] not in _BYTES or len(text := packed[_BYTES[packed[0]] :]) > TAG_BYTES:
         return None
     return text.decode(errors="backslashreplace")
 
 
+def _elements(container: memoryview) -> Iterator[Raw]:
+    """An array's items, or a map's keys and values in turn."""
+    body = container[(_ARRAY | _MAP)[container[0]] :]
+    unpacker = msgpack.Unpacker(max_buffer_size=0)
+    unpacker.feed(body)
+    while (start := unpacker.tell()) < len(body):
+        unpacker.skip()
+        yield Raw(body[start : unpacker.tell()])
+
+
 def _read_options(packed: Raw) -> _Options:
-    try:
+    with contextlib.suppress(ValueError, RecursionError):
         return _decode_options(packed)
-    except ValueError:
-        pass
-    try:  # text typed bin, or no map at all
-        options = unpack(memoryview(packed))
-        return _decode_options(pack(options)) if isinstance(options, dict) else _Options()
-    except ValueError as error:
+    if memoryview(packed)[0] not in _MAP:
+        return _Options()
+    # Text is typed bin, or a key is not text. The chunk id must stay as it was sent.
+    elements = _elements(memoryview(packed))
+    options: dict[str, Any] = {}
+    try:
+        for key, value in zip(elements, elements, strict=True):
+            if (name := _read_text(bytes(key))) in _Options.__struct_fields__:
+                options[name] = value if name == "chunk" else unpack(memoryview(value))
+        return _decode_options(pack(options))
+    except (ValueError, RecursionError) as error:
         raise ProtocolError(f"the options of a request are malformed: {error}") from None
 
 
-def _read_many(tag: str, frame: _Frame) -> Events:
+def _read_request(tag: str | None, frame: _Frame, data: memoryview) -> Events | Malformed:
     second = memoryview(frame.second)
-    packed = second[0] in _BYTES
-    payload = second[(_BYTES if packed else _ARRAY)[second[0]] :]
-    return _request(tag, payload, _read_options(frame.third), packed=packed)
-
-
-def _request(tag: str, payload: memoryview, options: _Options, *, packed: bool) -> Events:
-    ack = key = None
-    if (chunk := bytes(options.chunk)) != _NIL_BYTES:
-        ack = Raw(chunk)
-        if chunk[0] in _BYTES:  # clients accept the echo only when it is typed str
-            chunk = chunk[_BYTES[chunk[0]] :]
-            text = chunk.decode(errors="surrogateescape")
-            ack = Raw(msgpack.packb(text, unicode_errors="surrogateescape"))
-        if chunk:  # an empty id tells no two chunks apart
-            key = pack(["chunk", tag, chunk])
+    options = _read_options(frame.third if second[0] in _MANY else frame.fourth)
+    ack, key = _read_chunk(bytes(options.chunk), frame.tag if tag is None else tag)
+    if tag is None:
+        reason = f"a tag must be text of at most {TAG_BYTES} bytes"
+        faulty = Malformed(reason, bytes(data), receipt=receipt_for(key, 0))
+        return faulty if ack is None else Events(None, iter([faulty]), ack)
     if options.fluent_signal:
         reason = f"only logs are stored, and fluent_signal is {options.fluent_signal!r:.20}"
-        return Events(tag, iter([Malformed(reason, b"", tag)]), ack)
-    compression = options.compressed if packed else None
-    if not compression or compression == "text":
+        return Events(tag, iter([Malformed(reason, b"", tag, receipt_for(key, 0))]), ack)
+    if second[0] not in _MANY:
+        entry = b"".join((ENTRY_HEADER, frame.second, frame.third))
+        return Events(tag, cut_batches(tag, [entry], key), ack)
+    payload = second[_MANY[second[0]] :]
+    if second[0] in _ARRAY or not options.compressed or options.compressed == "text":
         return Events(tag, cut_batches(tag, [payload], key), ack)
-    batches = cut_batches(tag, inflate(payload, compression), key)
+    batches = cut_batches(tag, inflate(payload, options.compressed), key)
     return Events(tag, batches, ack, compressed=True)
+
+
+def _read_chunk(chunk: bytes, tag: str | Raw) -> tuple[Raw | None, bytes | None]:
+    """The ack that a packed chunk id asks for, and the key that a resend will share."""
+    if chunk == _NIL_BYTES:
+        return None, None
+    ack = Raw(chunk)
+    if chunk[0] in _BYTES:  # clients accept the echo only when it is typed str
+        chunk = chunk[_BYTES[chunk[0]] :]
+        text = chunk.decode(errors="surrogateescape")
+        ack = Raw(msgpack.packb(text, unicode_errors="surrogateescape"))
+    return ack, pack(["chunk", tag, chunk]) if chunk else None  # an empty id tells none apart
 
 
 def read_messages(batch: Batch) -> Iterator[tuple[Any, bytes | None]]:

@@ -9,8 +9,8 @@ from droonga_py.model.events import Batch, Malformed, SentTime, decode_entry
 from droonga_py.model.limits import EVENT_BYTES, MIB, NESTING
 from droonga_py.model.values import nests_too_deep
 
-_GROUP_MARKERS = (b"\xff\xff\xff\xff", b"\xff\xff\xff\xfe")  # Fluent Bit's, as an entry's seconds
-_MARKER_TIME = b"\x00\xff\xff\xff"  # the end of an EventTime's header, and the start of either
+_GROUP_MARKERS = (0xFFFFFFFF, 0xFFFFFFFE)  # Fluent Bit's, as an entry's seconds
+_MARKER_TIME = b"\xff\xff\xff"  # the start of either
 _MAP_OR_TEXT = frozenset(
     [*range(0x80, 0x90), *range(0xA0, 0xC0), *b"\xc4\xc5\xc6\xd9\xda\xdb\xde\xdf"]
 )
@@ -75,4 +75,6 @@ def _is_event(packed: Raw, *, too_deep: bool) -> bool:
 
 def _is_marker(sent: SentTime) -> bool:
     time = sent[0] if isinstance(sent, tuple) else sent
-    return isinstance(time, Ext) and time.code == 0 and bytes(time.data)[:4] in _GROUP_MARKERS
+    if isinstance(time, Ext):
+        return time.code == 0 and int.from_bytes(bytes(time.data)[:4]) in _GROUP_MARKERS
+    return time in _GROUP_MARKERS

@@ -25,7 +25,10 @@ logger = logging.getLogger(__name__)
 _READ_BYTES = 64 * KIB
 _LARGE_READ_BYTES = 512 * KIB  # once a frame has proved to be large
 _MAX_UNACKED = 1024
+_ACK_PATIENCE_SECONDS = 2  # shorter than for a reply, since reading stalls meanwhile
 _MAX_MALFORMED_IN_A_ROW = 8
+_NOT_FORWARD = "it sends something other than forward requests"
+_ASTRAY_SECONDS = 1  # garbage tends to read as the start of a long value, whose end never comes
 _LAST_WORDS_SECONDS = 0.2  # when the node stops, a connection is read until it is this quiet
 
 
@@ -69,16 +72,26 @@ class Connection:
         self._framer = framer_for(data[0])
         while data:
             await self._take(data, account)
-            await account.hold(self._framer.pending_bytes)
+            del data  # an idle connection would keep its last read
+            # Room is taken before a large read, or every connection could exceed its share by one.
+            await account.hold(self._framer.pending_bytes + self._is_large * _LARGE_READ_BYTES)
             data = await account.receive(self._receive)
+        if self._framer.is_astray:
+            raise ProtocolError(_NOT_FORWARD)
         if self._framer.pending_bytes:
             raise ProtocolError("the connection ended in the middle of a frame")
 
+    @property
+    def _is_large(self) -> bool:
+        return self._framer.pending_bytes > _READ_BYTES
+
     async def _receive(self) -> bytes | bytearray:
-        size = _LARGE_READ_BYTES if self._framer.pending_bytes > _READ_BYTES else _READ_BYTES
+        size = _LARGE_READ_BYTES if self._is_large else _READ_BYTES
         self._waiting = trio.CancelScope()
         if self._stopping:
             self._waiting.relative_deadline = _LAST_WORDS_SECONDS
+        elif self._framer.is_astray:
+            self._waiting.relative_deadline = _ASTRAY_SECONDS
         with self._waiting, contextlib.suppress(trio.BrokenResourceError):
             return await self._stream.receive_some(size)
         return b""
@@ -90,7 +103,7 @@ class Connection:
             if isinstance(request, Malformed):
                 self._malformed_in_a_row += 1
                 if self._malformed_in_a_row > _MAX_MALFORMED_IN_A_ROW:
-                    raise ProtocolError("it sends something other than forward requests")
+                    raise ProtocolError(_NOT_FORWARD)
                 await self._write.ingest(request)
                 continue
             self._malformed_in_a_row = 0
@@ -134,7 +147,8 @@ class Connection:
                 self._log_closing(error)  # the only way to ask for a resend
                 self._reading.cancel()
                 return
-            await self._outbox.put(b"".join(map(self._framer.encode_ack, acks)))
+            packed = b"".join(map(self._framer.encode_ack, acks))
+            await self._outbox.put(packed, patience=_ACK_PATIENCE_SECONDS)
 
     def _log_closing(self, error: DroongaError) -> None:
         logger.warning("closing the connection from %s: %s", self._caller.host, error)

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import select
 import socket
 
 import trio
@@ -13,6 +14,7 @@ from droonga_py.plugin import Caller, Input, InputContext, hookimpl
 logger = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 4096
+_ACCEPT_SECONDS = 1
 _DRAIN_SECONDS = 3
 _HEARTBEAT = b"\0"
 
@@ -28,10 +30,20 @@ async def serve(settings: Listen, context: InputContext) -> None:
                 await listeners.start(_answer_heartbeats, bound)
                 context.ready(address)
                 await context.stopping.wait()
+                with trio.move_on_after(_ACCEPT_SECONDS):
+                    await _until_backlog_is_taken(bound)
                 listeners.cancel_scope.cancel()
             await listener.aclose()
             for connection in connections:
                 connection.stop(trio.current_time() + _DRAIN_SECONDS)
+
+
+async def _until_backlog_is_taken(bound: socket.socket) -> None:
+    """A client that is not accepted yet has already been allowed to send."""
+    backlog = select.poll()
+    backlog.register(bound, select.POLLIN)
+    while backlog.poll(0):
+        await trio.lowlevel.checkpoint()
 
 
 async def _accept(

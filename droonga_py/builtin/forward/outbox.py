@@ -17,9 +17,9 @@ class Outbox:
         self._deaf = False  # the client has stopped reading, or is gone
         self._changed = Signal()
 
-    async def put(self, data: bytes) -> None:
+    async def put(self, data: bytes, *, patience: float = _PATIENCE_SECONDS) -> None:
         """Queue `data` whole, or drop it if the client does not read. Never blocks for long."""
-        with trio.move_on_after(_PATIENCE_SECONDS):
+        with trio.move_on_after(patience):
             await self._changed.until(lambda: self._deaf or len(self._waiting) < _CAPACITY)
         self._deaf |= len(self._waiting) >= _CAPACITY
         if not self._deaf:
