@@ -84,22 +84,23 @@ class RoutedWrite(Write):
             if target is None:
                 errors += _unrouted(part)
             else:
-                await self._append(router.datasets[target], part)
+                await self._append(target, part)
                 self.added += part.count
         if errors:
             await self.divert(errors, events.receipt)
 
     async def add(self, dataset: str, batch: Batch) -> None:
-        await self._append(self._intake.store.dataset(dataset), batch)
+        self._intake.store.dataset(dataset)  # raises for an unknown one
+        await self._append(dataset, batch)
         self.added += batch.count
 
     async def divert(self, errors: Iterable[Record], key: bytes | None) -> None:
         for batch in batches_of(ERROR_TAG, map(pack, errors), key):
-            await self._append(self._intake.store.dataset(ERRORS), batch)
+            await self._append(ERRORS, batch)
             self.diverted += batch.count
             self._intake.diverted += batch.count
 
-    async def _append(self, dataset: ShardedDataset, batch: Batch) -> None:
+    async def _append(self, dataset: str, batch: Batch) -> None:
         await self._intake.store.append(dataset, batch, self, patient=self._patient)
 
 

@@ -38,11 +38,15 @@ class ShardedDataset:
         """Each shard's part of the batch. A resent batch is placed as it was the first time."""
         generation = self._generation_for(batch.receipt)
         shards = generation.shards
-        home = (int.from_bytes(batch.receipt) if batch.receipt else next(self._turns)) % len(shards)
+        home = int.from_bytes(batch.receipt) % len(shards) if batch.receipt else self._turn(shards)
         if generation.hash is None or len(shards) == 1:
             return [(shards[home], batch, False)]
         parts = split_by_hash(batch, generation.hash, len(shards), home)
         return [(shards[number], part, strays) for number, part, strays in parts]
+
+    def _turn(self, shards: list[Shard]) -> int:
+        sound = [number for number, shard in enumerate(shards) if not shard.failure] or [0]
+        return sound[next(self._turns) % len(sound)]
 
     def _generation_for(self, receipt: bytes | None) -> Generation:
         for generation in self.generations[:-1]:

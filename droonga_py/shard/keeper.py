@@ -1,5 +1,6 @@
 """Background work on the store: sealing logs, merging segments and deleting what is replaced."""
 
+import contextlib
 import logging
 import secrets
 import sqlite3
@@ -181,7 +182,8 @@ class Keeper:
             self.problems[work] = problem
             # A commit that failed may yet be on disk, so then the files stay until a restart.
             if segments is None or getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
-                self._store.pins.retire(folder.glob(f"{job}-*"))
+                with contextlib.suppress(OSError):
+                    self._store.pins.retire(folder.glob(f"{job}-*"))
             return False
         self.problems.pop(work, None)
         return True

@@ -109,7 +109,10 @@ class Shard:
         """An offset at or past the end of the batch with this receipt, if it was appended."""
         if (end := self._receipts.get(receipt)) is not None:
             return end
-        return self.sealed if not self.failure and self._manifest.has_receipt(receipt) else None
+        try:
+            return self.sealed if not self.failure and self._manifest.has_receipt(receipt) else None
+        except sqlite3.Error as error:
+            raise ShardUnavailable(f"shard {self.id} cannot read its manifest: {error}") from None
 
     def append(self, batch: Batch, *, strays: bool = False) -> int:
         """Queue a batch, unless it is a repeat, and return the offset to wait for."""
@@ -150,7 +153,7 @@ class Shard:
                 await self._write_queue()
                 self.stall = None
             except OSError as error:
-                if error.errno not in files.OUT_OF_SPACE:
+                if error.errno not in files.SHORTAGES:
                     # After a failed sync the kernel may have dropped pages: trust nothing more.
                     self._fail(f"writing its log failed: {error}")
                     return

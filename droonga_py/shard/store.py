@@ -53,6 +53,8 @@ class Store:
         self._nursery = nursery
         self._shards: dict[str, Shard] = {}
         self._loaded: set[Shard] = set()  # those with queued or unsealed events
+        self._served: set[Shard] = set()
+        self._last_served: dict[str, ShardedDataset] = {}  # a write may outlast its dataset's entry
 
     async def apply(self, catalog: Catalog) -> None:
         """Store the catalog and serve its datasets. The data of any other is left as it is."""
@@ -67,6 +69,8 @@ class Store:
             name: ShardedDataset(settings, list(map(self._open, self.state.layouts[name])))
             for name, settings in wanted.items()
         }
+        self._served = {shard for _, shard in self.each_shard()}
+        self._last_served |= self.datasets
         self.changed.notify()
 
     def _save(self, catalog: Catalog, wanted: dict[str, Dataset]) -> State:
@@ -104,37 +108,41 @@ class Store:
     def each_shard(self) -> Iterator[tuple[ShardedDataset, Shard]]:
         return ((dataset, shard) for dataset in self.datasets.values() for shard in dataset.shards)
 
-    async def append(
-        self, dataset: ShardedDataset, batch: Batch, write: Write, *, patient: bool
-    ) -> None:
+    async def append(self, name: str, batch: Batch, write: Write, *, patient: bool) -> None:
         """Queue all of the batch or, if this raises or is cancelled, none of it.
 
         When the disk is full or a shard is out of service, a `patient` caller waits for that to
-        end, and any other gets ShardUnavailable.
+        end, and any other gets ShardUnavailable. So does a batch that will be resent, if the wait
+        would last until a restart: it would hold memory that other shards' writers need.
         """
         await trio.lowlevel.checkpoint()
+        dataset = self._last_served[name]
         parts = dataset.place(batch)
-        while not self._has_room([shard for shard, _, _ in parts], patient=patient):
+        while not self._has_room([shard for shard, _, _ in parts], batch, patient=patient):
             with trio.move_on_after(_RECHECK_SECONDS):
                 await self.changed.wait()
+            if self._last_served[name] is not dataset:  # a resend would go to the new shards
+                dataset = self._last_served[name]
+                parts = dataset.place(batch)
         for shard, part, strays in parts:
             write.include(shard, shard.append(part, strays=strays))
             self._loaded.add(shard)
 
-    def _has_room(self, shards: list[Shard], *, patient: bool) -> bool:
+    def _has_room(self, shards: list[Shard], batch: Batch, *, patient: bool) -> bool:
         try:
             self.check_space()
             for shard in shards:
                 shard.check_writable()
         except ShardUnavailable:
-            if patient:
+            if patient and not (batch.receipt and any(shard.failure for shard in shards)):
                 return False
             raise
         self._loaded = {shard for shard in self._loaded if shard.files or shard.queued_bytes}
         return (
             sum(shard.queued_bytes for shard in self._loaded) < _QUEUED_BYTES
             and all(shard.unsealed_weight < _SHARD_BACKLOG for shard in shards)
-            and sum(shard.unsealed_weight for shard in self._loaded) < NODE_BACKLOG
+            # Nothing seals the log of a removed dataset, so waiting for that would never end.
+            and sum(shard.unsealed_weight for shard in self._loaded & self._served) < NODE_BACKLOG
         )
 
     def check_space(self) -> None:

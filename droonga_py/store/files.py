@@ -5,7 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
-OUT_OF_SPACE = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG})
+# Failures that pass, and that say nothing against what is already on disk.
+SHORTAGES = frozenset({errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFILE})
 
 
 def sync(path: Path) -> None:

@@ -5,6 +5,7 @@
 A file is named after the offset of its first event. An offset counts the shard's events.
 """
 
+import logging
 import os
 import struct
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,8 @@ import xxhash
 
 from droonga_py.model.errors import ShardUnavailable
 from droonga_py.store import files
+
+logger = logging.getLogger(__name__)
 
 _MAGIC = b"\xc1DRL"  # 0xc1 starts no msgpack value
 _PREFIX = struct.Struct("<4sIIQ")
@@ -99,6 +102,7 @@ def recover(log: int, path: Path, *, is_last: bool) -> Iterator[tuple[Head, int]
             pass
         if later > 0 or not is_last:
             raise damaged(path, position)
+        logger.warning("cutting a torn tail of %d bytes from %s", len(content) - position, path)
         os.truncate(path, position)
     files.sync(path)  # a killed node may have written what it never synced
 

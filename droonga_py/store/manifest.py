@@ -64,11 +64,12 @@ class Manifest:
 
     def __init__(self, path: Path) -> None:
         self._writer = _connect(path)
-        self._reader = _connect(path)
+        self._reader = _connect(path, "ro")
 
     def close(self) -> None:
-        self._reader.close()
+        # Closed last, a reader leaves SQLite's side files, which a full disk could not make again.
         self._writer.close()
+        self._reader.close()
 
     def progress(self) -> Progress:
         epoch, sealed, strays = self._reader.execute("SELECT * FROM progress").fetchone()

@@ -33,7 +33,10 @@ class _Worker:
 
     @classmethod
     async def start(cls, niceness: int, modules: Sequence[str]) -> Self:
-        ours, theirs = socket.socketpair()
+        try:
+            ours, theirs = socket.socketpair()
+        except OSError as error:
+            raise WorkerLost(f"cannot start a worker process: {error}") from None
         stream = trio.SocketStream(trio.socket.from_stdlib_socket(ours))
         # -P keeps the working directory, which may be anyone's, off the import path.
         command = [sys.executable, "-P", "-m", "droonga_py.workers.process"]

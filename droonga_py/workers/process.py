@@ -1,6 +1,7 @@
 """The main loop of a worker: take a call, run it, send back its result or its error."""
 
 import gc
+import importlib
 import os
 import pkgutil
 import signal
@@ -20,7 +21,7 @@ def main(descriptor: int, niceness: int, modules: list[str]) -> None:
     os.nice(niceness)
     threading.Thread(target=_exit_with_node, daemon=True).start()
     for module in modules:
-        pkgutil.resolve_name(module)
+        importlib.import_module(module)
     gc.freeze()
     gc.set_threshold(200_000)  # decoding makes many objects and no cycles
     channel = socket.socket(fileno=descriptor)
