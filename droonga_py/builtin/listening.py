@@ -2,6 +2,7 @@
 
 import socket
 
+from droonga_py.catalog.schema import Fault
 from droonga_py.model.address import Address
 from droonga_py.model.errors import StartupError
 from droonga_py.plugin import Strict
@@ -13,7 +14,10 @@ class Listen(Strict, frozen=True):
     listen: str
 
     def __post_init__(self) -> None:
-        Address.parse(self.listen)
+        try:
+            Address.parse(self.listen)
+        except ValueError as error:
+            raise Fault("listen", error) from None
 
     def bind(self) -> socket.socket:
         """`[::]` takes IPv4 clients too."""

@@ -14,6 +14,7 @@ from droonga_py.model.limits import MIB
 _MAX_BYTES = 4 * MIB
 _MAX_VALUES = 200_000  # aliases can multiply a small file
 _MAX_DEPTH = 32
+_NO_BREAK_SPACE = re.compile("\N{NO-BREAK SPACE}".encode())
 _DATASET_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 
 
@@ -34,7 +35,15 @@ class CatalogFile(Checker):
     def __init__(self, path: Path, content: bytes) -> None:
         super().__init__(str(path))
         self.lines[()] = 1
-        self.catalog = self._catalog(self._document(content))
+        self._text_left = 2 * _MAX_BYTES
+        try:
+            self.catalog = self._catalog(self._document(content))
+        except CatalogError as error:
+            # Text copied from a web page looks right, and YAML sees no space there.
+            if found := _NO_BREAK_SPACE.search(content):
+                line = content.count(b"\n", 0, found.end()) + 1
+                raise CatalogError(f"{error}; line {line} holds a no-break space") from None
+            raise
 
     def _catalog(self, document: Any) -> Catalog:
         if not document:
@@ -45,10 +54,11 @@ class CatalogFile(Checker):
                 if not _DATASET_NAME.fullmatch(name):
                     problem = "a name starts with a letter or digit, and may also hold _ . and -"
                     self.refuse(("datasets", name), problem)
-                document["datasets"][name] = self.convert(entry, Dataset, ("datasets", name))
+                settings = {} if entry is None else entry  # a bare name takes every default
+                document["datasets"][name] = self.convert(settings, Dataset, ("datasets", name))
         if isinstance(document, dict) and isinstance(document.get("routes"), list):
-            for index, entry in enumerate(document["routes"]):
-                self.convert(entry, Route, ("routes", index))
+            routes = enumerate(document["routes"])
+            document["routes"] = [self.convert(entry, Route, ("routes", n)) for n, entry in routes]
         catalog = self.convert(document, Catalog, ())
         for index, route in enumerate(catalog.routes):
             if route.dataset not in catalog.datasets:
@@ -63,9 +73,16 @@ class CatalogFile(Checker):
             return None if root is None else self._value(root, ())
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            problem = ", ".join(filter(None, (error.context, error.problem)))
-            if "alias" in problem:
-                problem += "; put a pattern that starts with * in quotes"
+            context = error.context
+            if context and error.context_mark and error.context_mark.line + 1 != line:
+                # A bracket or a quote that is left open is noticed on some later line.
+                if context.startswith(("while scanning", "while parsing a flow")):
+                    line = error.context_mark.line + 1
+                else:
+                    context += f" from line {error.context_mark.line + 1}"
+            problem = ", ".join(filter(None, (context, error.problem)))
+            if "alias" in problem or "<scalar>" in problem:
+                problem += "; put a pattern that starts with * or { in quotes"
             elif r"'\t'" in problem:
                 problem += "; indent with spaces, not tabs"
             raise CatalogError(f"{self.origin}, line {line}: {problem}") from None
@@ -79,27 +96,29 @@ class CatalogFile(Checker):
 
     def _value(self, node: yaml.Node, place: Place) -> Any:
         self.lines.setdefault(place, node.start_mark.line + 1)
-        if len(self.lines) > _MAX_VALUES or len(place) > _MAX_DEPTH:
+        self._text_left -= len(node.value)
+        if len(self.lines) > _MAX_VALUES or len(place) > _MAX_DEPTH or self._text_left < 0:
             self.refuse(place[:2], "the file holds too many values, or an alias holds itself")
+        if node.tag.startswith("!"):
+            self.refuse(place, f"YAML tags such as {node.tag} are not supported")
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, (*place, n)) for n, item in enumerate(node.value)]
         if not isinstance(node, yaml.MappingNode):
             # Scalars stay text until the schema asks for a type, so `hash: no` is a name.
             return None if node.tag.endswith(":null") else node.value
-        merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key, item in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 self.refuse(place, "a key must be a name; put a value with braces in quotes")
             inner = (*place, key.value)
             self.lines[inner] = key.start_mark.line + 1
+            self._text_left -= len(key.value)
             if key.value in own:
                 self.refuse(inner, "this key is repeated")
-            value = self._value(item, inner)
-            if key.value == "<<" and isinstance(value, dict):
-                merged |= value
-            else:
-                own[key.value] = value
-        if place == ("datasets",):  # a bare name is a dataset with every default
-            return {name: entry or {} for name, entry in (merged | own).items()}
-        return {key: value for key, value in (merged | own).items() if value is not None}
+            own[key.value] = self._value(item, inner)
+        bases = own.pop("<<", [])
+        for base in bases if isinstance(bases, list) else [bases]:
+            if not isinstance(base, dict):
+                self.refuse((*place, "<<"), "only keys and values can be merged")
+            own |= {key: value for key, value in base.items() if key not in own}
+        return own

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable
 
 _MAX_ALTERNATIVES = 1024
+_EXPRESSION = re.compile(r"(?<!\S)/(.*?)/(?!\S)")
+_STARS_IN_A_PART = re.compile(r"(?<=[^.])\*\*|\*\*(?=[^.])")
 
 
 def compile_pattern(pattern: str) -> Callable[[str], bool]:
@@ -13,22 +15,23 @@ def compile_pattern(pattern: str) -> Callable[[str], bool]:
     `*` is one part of a tag, or any text inside one; `**` is any number of parts; `{a,b}` and
     spaces separate alternatives; `/.../` is a regular expression for the whole tag.
     """
-    if len(pattern) > 1 and pattern[0] == pattern[-1] == "/":
-        try:
-            expression = re.compile(pattern[1:-1])
-        except re.error as error:
-            raise ValueError(f"invalid regular expression: {error}") from None
-        return lambda tag: bool(expression.fullmatch(tag))
-    alternatives = [_parts(alternative) for alternative in _alternatives(pattern)]
-    if not alternatives:
+    try:
+        expressions = [re.compile(text) for text in _EXPRESSION.findall(pattern)]
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"invalid regular expression: {error}") from None
+    globs = [_parts(text) for text in _alternatives(_EXPRESSION.sub("", pattern))]
+    if not globs and not expressions:
         raise ValueError("the pattern is empty")
-    return lambda tag: any(_matches(parts, tag.split(".")) for parts in alternatives)
+    return lambda tag: (
+        any(_matches(parts, tag.split(".")) for parts in globs)
+        or any(expression.fullmatch(tag) for expression in expressions)
+    )
 
 
 def _alternatives(pattern: str) -> list[str]:
     pending, expanded = re.sub(r"\s*,\s*", ",", pattern).split(), []
     while pending:
-        text = pending.pop()
+        text = re.sub(r"\*{3,}", "**", pending.pop())
         if braces := re.search(r"\{([^{}]*)\}", text):
             before, after = text[: braces.start()], text[braces.end() :]
             pending += [before + choice + after for choice in braces[1].split(",")]
@@ -36,6 +39,11 @@ def _alternatives(pattern: str) -> list[str]:
             raise ValueError("a brace has no partner")
         elif "," in text:
             raise ValueError("separate patterns with spaces, or put commas inside {braces}")
+        elif re.search("[“”\u2018\u2019]", text):
+            raise ValueError("the quotes are curly; type straight ones")
+        elif stars := _STARS_IN_A_PART.search(text):  # `a**z` may reach across dots, or not
+            before, after = text[: stars.start()], text[stars.end() :]
+            pending += [f"{before}*{after}", f"{before}*.**.*{after}"]
         else:
             expanded.append(text)
         if len(pending) + len(expanded) > _MAX_ALTERNATIVES:
@@ -44,9 +52,7 @@ def _alternatives(pattern: str) -> list[str]:
 
 
 def _parts(alternative: str) -> list[str]:
-    # `app**` reaches across dots, as `app*.**` does.
-    spread = re.sub(r"\*\*(?=[^.])", "**.*", re.sub(r"(?<=[^.*])\*\*", "*.**", alternative))
-    return [re.sub(r"[\[?]", r"[\g<0>]", part) for part in spread.split(".")]
+    return [re.sub(r"[\[?]", r"[\g<0>]", part) for part in alternative.split(".")]
 
 
 def _matches(pattern: list[str], tag: list[str]) -> bool:

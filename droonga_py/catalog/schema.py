@@ -52,6 +52,8 @@ class Dataset(Strict, frozen=True, omit_defaults=True):
     def __post_init__(self) -> None:
         if self.mirrors:
             raise Fault("mirrors", "a node on its own keeps one copy, so this must be 0")
+        if not all(self.text):
+            raise Fault("text", "a field's name cannot be empty")
 
 
 class Route(Strict, frozen=True, omit_defaults=True):
@@ -73,6 +75,9 @@ class Catalog(Strict, frozen=True):
     inputs: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     outputs: dict[str, dict[str, Any]] = {}  # noqa: RUF012
 
+
+# Refused by name: a user who wrote `retention` or `adapters` is relying on it.
+UNSUPPORTED_KEYS = {Dataset: ("key", "adapters", "retention"), Route: ("adapters", "handle")}
 
 DEFAULT_CATALOG = Catalog(
     datasets={"logs": Dataset(Partition(time="1d"))}, routes=[Route("**", "logs")]

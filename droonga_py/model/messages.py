@@ -2,7 +2,8 @@
 
 import enum
 import re
-from typing import Annotated, Any, TypeVar
+from types import UnionType
+from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
 
@@ -10,6 +11,8 @@ from droonga_py.model.errors import DroongaError, InvalidRequest, suggestion
 from droonga_py.model.values import Record
 
 MESSAGE_TAG = "droonga.message"
+
+_PROBLEM_CHARACTERS = 1000  # a problem quotes the input, which may be huge
 
 T = TypeVar("T")
 
@@ -25,6 +28,9 @@ class Caller(msgspec.Struct, frozen=True):
 
     host: str
     token: str | None = None
+
+    def __repr__(self) -> str:  # without the token, since a plugin may log its request
+        return f"Caller({self.host!r})"
 
 
 class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -59,7 +65,18 @@ def convert(value: Any, shape: type[T], what: str) -> T:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         problem = str(error).replace("`$.", "`").replace("Object contains unknown", "unknown")
-        if unknown := re.fullmatch(r"unknown field `(.*)`", problem):
-            keys = [field.encode_name for field in msgspec.structs.fields(shape)]  # type: ignore[arg-type]
-            problem += suggestion(unknown[1], keys)
-        raise InvalidRequest(f"{what}: {problem}") from None
+    if unknown := re.fullmatch(r"unknown field `([^`]*)`(?: - at `([\w.]+)`)?", problem):
+        keys = field_shapes(shape) or {}
+        for step in unknown[2].split(".") if unknown[2] else ():
+            keys = field_shapes(keys.get(step)) or {}
+        problem += suggestion(unknown[1], keys)
+    raise InvalidRequest(f"{what}: {problem[:_PROBLEM_CHARACTERS]}")
+
+
+def field_shapes(shape: Any) -> dict[str, Any] | None:
+    """The keys of a struct, or of an optional one, each with its shape; None for other shapes."""
+    choices = get_args(shape) if isinstance(shape, UnionType) else (shape,)
+    for choice in choices:
+        if isinstance(choice, type) and issubclass(choice, msgspec.Struct):
+            return {field.encode_name: field.type for field in msgspec.structs.fields(choice)}
+    return None
