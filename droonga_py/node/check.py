@@ -13,17 +13,20 @@ from droonga_py.plugin.registry import Registry
 from droonga_py.plugin.setup import Setup
 
 
-def setup_from_file(path: Path, content: bytes) -> Setup:
+def setup_from_file(path: Path, content: bytes, previous: Registry | None = None) -> Setup:
     file = CatalogFile(path, content)
-    # Absolute, so that the stored catalog means the same from any working directory.
-    plugins = [str((path.parent / entry).resolve()) for entry in file.catalog.plugins]
-    return setup_for(msgspec.structs.replace(file.catalog, plugins=plugins), file)
-
-
-def setup_for(catalog: Catalog, checker: Checker) -> Setup:
     try:
-        registry = Registry(PLUGINS, map(Path, catalog.plugins))
-    except PluginError as error:
+        # Absolute, so that the stored catalog means the same from any working directory.
+        plugins = [str((path.parent / entry).resolve()) for entry in file.catalog.plugins]
+    except (OSError, ValueError, RuntimeError) as error:  # the last is a loop of symlinks
+        file.refuse(("plugins",), f"a path cannot be followed: {error}")
+    return setup_for(msgspec.structs.replace(file.catalog, plugins=plugins), file, previous)
+
+
+def setup_for(catalog: Catalog, checker: Checker, previous: Registry | None = None) -> Setup:
+    try:
+        registry = Registry(PLUGINS, map(Path, catalog.plugins), previous)
+    except (PluginError, OSError) as error:
         checker.refuse(("plugins",), str(error))
     return Setup.of(catalog, registry, checker)
 

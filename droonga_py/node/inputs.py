@@ -9,7 +9,7 @@ import trio
 from droonga_py.model.address import Address
 from droonga_py.model.errors import DroongaError
 from droonga_py.plugin.api import Input, InputContext, Node
-from droonga_py.plugin.registry import blame
+from droonga_py.plugin.blame import blame, first_cause
 
 logger = logging.getLogger(__name__)
 
@@ -45,8 +45,8 @@ class RunningInput:
                         self.settings, InputContext(node, self._stopping, self._ready)
                     )
                     break
-                except Exception as error:
-                    self._failed(error)
+                except (Exception, SystemExit) as error:
+                    self._failed(first_cause(error))
                 with trio.move_on_after(_RETRY_SECONDS):
                     await self._stopping.wait()
         self._tried.set()
@@ -56,7 +56,7 @@ class RunningInput:
         self.address, self.problem = address, None
         self._tried.set()
 
-    def _failed(self, error: Exception) -> None:
+    def _failed(self, error: BaseException) -> None:
         known = isinstance(error, DroongaError)
         problem = f"input {self.name}: {error if known else blame(self.kind.type, error)}"
         if problem != self.problem and self._tried.is_set():

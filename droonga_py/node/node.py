@@ -112,13 +112,15 @@ class RunningNode:
         return [*filter(None, known), *store_problems(self._store)]
 
     def status(self) -> Record:
-        inputs = (*self.catalog_inputs, *self.flag_inputs)
+        inputs = {running.name: running for running in self.flag_inputs}
+        for running in self.catalog_inputs:  # the catalog may use a flag's name
+            inputs[f"inputs.{running.name}" if running.name in inputs else running.name] = running
         own = {
             "status": "active",
             "version": self._version,
             "uptime_s": round(trio.current_time() - self._started_at, 1),
             "disk_free_bytes": self._store.folder.space()[0],
-            "listening": {one.name: str(one.address) for one in inputs if one.address},
+            "listening": {name: str(one.address) for name, one in inputs.items() if one.address},
         }
         datasets = self._store.datasets
         return {

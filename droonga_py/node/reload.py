@@ -1,6 +1,7 @@
 """Follows catalog.yaml."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -8,7 +9,7 @@ import trio
 from droonga_py.catalog.checking import Checker
 from droonga_py.catalog.file import read_bytes
 from droonga_py.catalog.schema import DEFAULT_CATALOG, Catalog
-from droonga_py.model.errors import CatalogError, DroongaError
+from droonga_py.model.errors import CatalogError
 from droonga_py.node.check import setup_for, setup_from_file
 from droonga_py.node.node import RunningNode
 from droonga_py.plugin.setup import Setup
@@ -38,8 +39,10 @@ class CatalogWatcher:
                 if stored is None:
                     raise
                 problem = _refusal(error)
-                logger.error("%s", problem)
-        return setup_for(stored or DEFAULT_CATALOG, Checker("the stored catalog")), problem
+        setup = setup_for(stored or DEFAULT_CATALOG, Checker("the stored catalog"))
+        if problem:
+            logger.error("%s", problem)
+        return setup, problem
 
     async def run(self, node: RunningNode, inputs: trio.Nursery) -> None:
         if self._path is None:
@@ -55,15 +58,17 @@ class CatalogWatcher:
                     node.catalog_problem = None
                 # Seen twice, it is not half saved. A refused one may work once its cause is gone.
                 elif unchanged % _RETRY_POLLS == 1:
-                    setup = await trio.to_thread.run_sync(setup_from_file, self._path, content)
+                    check = partial(setup_from_file, self._path, content, node.setup.registry)
+                    # A plugin that hangs while it loads must not keep the node from stopping.
+                    setup = await trio.to_thread.run_sync(check, abandon_on_cancel=True)
                     await node.apply(setup, inputs)
                     self._applied, node.catalog_problem = content, None
                     logger.info("applied %s", self._path)
-            except DroongaError as error:
+            except Exception as error:  # whatever a save holds, the node goes on
                 if node.catalog_problem != (problem := _refusal(error)):
                     logger.error("%s", problem)
                 node.catalog_problem = problem
 
 
-def _refusal(error: DroongaError) -> str:
+def _refusal(error: Exception) -> str:
     return f"{error} (the last good catalog stays)"

@@ -18,6 +18,7 @@ from droonga_py.node.node import RunningNode
 from droonga_py.node.reload import CatalogWatcher
 from droonga_py.node.settings import Settings
 from droonga_py.node.status import store_problems
+from droonga_py.plugin.blame import first_cause
 from droonga_py.proxy.access import Access
 from droonga_py.shard.keeper import JOBS, Keeper
 from droonga_py.shard.store import Store
@@ -40,10 +41,7 @@ def serve(settings: Settings) -> None:
         try:
             trio.run(_run, settings, folder)
         except* DroongaError as group:
-            error: BaseException = group
-            while isinstance(error, BaseExceptionGroup):
-                error = error.exceptions[0]
-            raise error from None
+            raise first_cause(group) from None
 
 
 def _allow_open_files() -> None:
@@ -54,11 +52,13 @@ def _allow_open_files() -> None:
 
 
 def _access() -> Access:
-    tokens = {role: os.environ.get(f"DROONGA_{role.name}_TOKEN") for role in Role}
-    if empty := [role.name for role, token in tokens.items() if token == ""]:
+    given = {role: os.environ.get(f"DROONGA_{role.name}_TOKEN") for role in Role}
+    # A secret read from a file often ends in a newline, which no header could carry.
+    tokens = {role: token.strip() for role, token in given.items() if token is not None}
+    if empty := [role.name for role, token in tokens.items() if not token]:
         # A secret that failed to expand must not leave the node open.
         raise StartupError(f"DROONGA_{empty[0]}_TOKEN is empty; give it a value, or unset it")
-    return Access({role: token for role, token in tokens.items() if token})
+    return Access(tokens)
 
 
 async def _run(settings: Settings, folder: DataFolder) -> None:

@@ -1,5 +1,7 @@
 """The plugin interface. Plugins import from here; docs/plugins.md is the guide."""
 
+from droonga_py.model.address import Address
+from droonga_py.model.errors import InvalidRequest
 from droonga_py.model.events import Batch, batches_of
 from droonga_py.model.messages import Caller, Role, Strict
 from droonga_py.model.values import pack
@@ -7,12 +9,14 @@ from droonga_py.plugin.api import Body, Command, Input, InputContext, Node, Outp
 from droonga_py.plugin.hooks import hookimpl
 
 __all__ = [
+    "Address",
     "Batch",
     "Body",
     "Caller",
     "Command",
     "Input",
     "InputContext",
+    "InvalidRequest",
     "Node",
     "Output",
     "Request",

@@ -108,6 +108,10 @@ class Command(Generic[B]):
     role: Role
     run: Callable[[Request[B]], Awaitable[Any]]
 
+    def __post_init__(self) -> None:
+        if not (issubclass(self.body, Body) and isinstance(self.role, Role)):
+            raise TypeError("a Command takes its type, a subclass of Body, a Role and a function")
+
 
 @dataclass(frozen=True)
 class InputContext:

@@ -6,8 +6,9 @@ from typing import Any, Self, TypeVar
 
 from droonga_py.catalog.checking import Checker
 from droonga_py.catalog.schema import Catalog
-from droonga_py.model.errors import suggestion
+from droonga_py.model.errors import CatalogError, suggestion
 from droonga_py.plugin.api import Input, Output
+from droonga_py.plugin.blame import blame
 from droonga_py.plugin.registry import Registry
 
 T = TypeVar("T", Input[Any], Output[Any])
@@ -33,9 +34,14 @@ def _configure(
     configured = {}
     for name, entry in entries.items():
         settings = dict(entry)
-        if (named := str(settings.pop("type", ""))) not in types:
+        if (named := str(settings.pop("type", None) or "")) not in types:
             problem = f"unknown type {named!r}" if named else "missing the key `type`"
             checker.refuse((section, name, "type"), problem + suggestion(named, types))
         kind = types[named]
-        configured[name] = kind, checker.convert(settings, kind.settings, (section, name))
+        try:
+            configured[name] = kind, checker.convert(settings, kind.settings, (section, name))
+        except CatalogError:
+            raise
+        except Exception as error:  # from the plugin's own checks
+            checker.refuse((section, name), str(blame(f"checking the settings of {named}", error)))
     return configured

@@ -1,8 +1,6 @@
 """`add`: store records in one dataset. One faulty record refuses them all."""
 
-from typing import Annotated, Any
-
-import msgspec
+from typing import Any
 
 from droonga_py.model.errors import Forbidden, InvalidRequest, TooLarge
 from droonga_py.model.limits import EVENT_BYTES, MIB, TAG_BYTES
@@ -12,7 +10,7 @@ from droonga_py.plugin import Body, Command, Request, Role, batches_of, hookimpl
 
 class AddBody(Body, frozen=True):
     records: list[Any]
-    tag: Annotated[str, msgspec.Meta(max_length=TAG_BYTES)] | None = None
+    tag: str | None = None
 
 
 async def add(request: Request[AddBody]) -> Record:
@@ -20,6 +18,8 @@ async def add(request: Request[AddBody]) -> Record:
     request.node.dataset(dataset)  # raises for an unknown one, even when there are no records
     if dataset.startswith("_"):
         raise Forbidden(f"only the node itself writes to {dataset}")
+    if len((request.body.tag or "").encode()) > TAG_BYTES:
+        raise InvalidRequest(f"a tag has at most {TAG_BYTES} bytes")
     packed = list(map(pack, records))
     for number, record in enumerate(records):
         if not isinstance(record, dict | str):

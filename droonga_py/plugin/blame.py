@@ -1,0 +1,41 @@
+"""Turns a plugin's exception into an error that points at the plugin's own line."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from droonga_py.model.errors import PluginError
+
+# What runs between the node and a plugin's code.
+_PLUMBING = frozenset({"droonga_py", "contextlib", "importlib", "pluggy", "trio"})
+
+
+def blame(culprit: str, error: BaseException) -> PluginError:
+    error = first_cause(error)
+    places = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _PLUMBING
+    ]
+    cause = str(error)
+    if isinstance(error, SyntaxError) and error.filename and error.lineno and not places:
+        places, cause = [(error.filename, error.lineno)], error.msg
+    # The innermost line of the outermost file, which is the plugin's and not a library's.
+    own = [f" at {Path(file).name}, line {line}" for file, line in places if file == places[0][0]]
+    return PluginError(f"{culprit} failed{own[-1] if own else ''}: {type(error).__name__}: {cause}")
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The error itself, or the first inside the groups that nurseries wrapped it in."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+@contextmanager
+def blamed_on(culprit: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise blame(culprit, error) from error
