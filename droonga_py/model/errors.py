@@ -68,6 +68,10 @@ class TooLarge(DroongaError):
     status = 413
 
 
+class TooManyValues(TooLarge, InvalidRequest):
+    """JSON that would take far more memory decoded than it took on the wire."""
+
+
 class PluginError(DroongaError):
     pass
 

@@ -1,7 +1,8 @@
 """The HTTP routes."""
 
-import itertools
-from collections.abc import Awaitable, Callable, Iterator
+import io
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import trio
@@ -11,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from droonga_py.builtin.http.bodies import read_records
+from droonga_py.builtin.http.bodies import read_events
 from droonga_py.builtin.http.guard import check_origin
 from droonga_py.model.errors import (
     DroongaError,
@@ -20,16 +21,14 @@ from droonga_py.model.errors import (
     Timeout,
     TooLarge,
 )
-from droonga_py.model.events import Malformed, receipt_for
-from droonga_py.model.json_input import from_json
-from droonga_py.model.limits import EVENT_BYTES, FRAME_BYTES, MIB, TAG_BYTES
+from droonga_py.model.json_input import JSON_BYTES, from_json
+from droonga_py.model.limits import FRAME_BYTES, KIB, MIB, TAG_BYTES
 from droonga_py.model.messages import MESSAGE_TAG, reply
 from droonga_py.model.values import Record, to_json
-from droonga_py.plugin import Caller, Node, batches_of, pack
+from droonga_py.plugin import Caller, Node, pack
 from droonga_py.plugin.budget import Account
 
-_MESSAGE_BYTES = 2 * EVENT_BYTES  # room for the largest event, spelled as JSON
-_MAX_FAULTY_LINES = 10_000
+_INLINE_BYTES = 64 * KIB  # a larger body is read in a thread, so that the node goes on serving
 _BODY_SECONDS = 300
 _WRITE_SECONDS = 120
 _HEADERS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
@@ -39,6 +38,7 @@ class Routes:
     def __init__(self, node: Node, listen_host: str) -> None:
         self._node = node
         self._listen_host = listen_host
+        self._readers = trio.CapacityLimiter(2)
 
     async def health(self, _: Request) -> Response:
         return _json({"status": "ok"})
@@ -48,13 +48,16 @@ class Routes:
         try:
             caller = self._admit(http)
             with self._node.read_budget.account() as account:
-                request = from_json(await _read_body(http, account, _MESSAGE_BYTES))
+                request = from_json(await _read_body(http, account, JSON_BYTES))
+                if isinstance(request, dict) and request.get("replyTo") not in (None, "self"):
+                    raise InvalidRequest("over HTTP the response is the reply; replyTo is self")
                 outcome = await _while_connected(http, lambda: self._node.run(request, caller))
-            return _json(reply(request, outcome))
-        except (TypeError, OverflowError) as error:
-            return _failure(request, PluginError(f"the reply cannot be encoded: {error}"))
         except DroongaError as error:
             return _failure(request, error)
+        try:
+            return _json(reply(request, outcome))
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
+            return _failure(request, PluginError(f"the reply cannot be encoded: {error}"))
 
     async def events(self, http: Request) -> Response:
         try:
@@ -73,36 +76,26 @@ class Routes:
     async def _store(self, http: Request, tag: str, body: bytes) -> Record:
         named = http.headers.get("idempotency-key")
         key = pack(["http", tag, named]) if named else None
-        write, numbers = self._node.write(), itertools.count()
-        faulty: list[Malformed] = []
-
-        def readable() -> Iterator[bytes]:
-            for record in read_records(body, http.headers.get("content-type", ""), tag):
-                if isinstance(record, bytes):
-                    yield record
-                elif len(faulty) < _MAX_FAULTY_LINES:
-                    faulty.append(record)
-                else:
-                    raise InvalidRequest(f"more than {_MAX_FAULTY_LINES} lines are not JSON")
-
-        for batch in batches_of(tag, readable(), key):
-            await write.ingest(batch)
-        for line in faulty:
-            receipt = receipt_for(key and key + b"faulty", next(numbers))
-            await write.ingest(Malformed(line.reason, line.data, tag, receipt))
+        read = partial(read_events, body, http.headers.get("content-type", ""), tag, key)
+        small = len(body) <= _INLINE_BYTES
+        parts = read() if small else await trio.to_thread.run_sync(read, limiter=self._readers)
+        write = self._node.write()
+        for part in parts:
+            await write.ingest(part)
         await write.committed()
         return {"added": write.added, "diverted": write.diverted}
 
     def _admit(self, http: Request) -> Caller:
         check_origin(http, uses_tokens=self._node.uses_tokens, listen_host=self._listen_host)
         scheme, _, token = http.headers.get("authorization", "").partition(" ")
+        token = token.encode("latin-1").decode(errors="replace")  # Starlette reads it as Latin-1
         host = http.client.host if http.client else ""
         return Caller(host, token.strip() if scheme.lower() == "bearer" else None)
 
 
 def make_app(node: Node, listen_host: str) -> Starlette:
     routes = Routes(node, listen_host)
-    return Starlette(
+    app = Starlette(
         routes=[
             Route("/messages", routes.messages, methods=["POST"]),
             Route("/events/{tag:path}", routes.events, methods=["POST"]),
@@ -110,6 +103,8 @@ def make_app(node: Node, listen_host: str) -> Starlette:
         ],
         exception_handlers={HTTPException: _no_such_route},
     )
+    app.router.redirect_slashes = False  # few log shippers follow a redirect, or report one
+    return app
 
 
 async def _no_such_route(_: Request, error: Exception) -> Response:
@@ -124,15 +119,15 @@ async def _read_body(http: Request, account: Account, limit: int) -> bytes:
         raise too_large
     if (encoding := http.headers.get("content-encoding", "identity")) != "identity":
         raise InvalidRequest(f"the body must not be compressed, and it is {encoding[:20]}")
-    pieces, size = [], 0
+    body = io.BytesIO()  # gives up its bytes without a copy
     with trio.move_on_after(_BODY_SECONDS):
         while (part := await account.receive(http.receive))["type"] == "http.request":
-            pieces.append(part.get("body", b""))
-            if (size := size + len(pieces[-1])) > limit:
+            body.write(part.get("body", b""))
+            if body.tell() > limit:
                 raise too_large
             if not part.get("more_body"):
-                return b"".join(pieces)
-            await account.hold(size)
+                return body.getvalue()
+            await account.hold(body.tell())
         raise InvalidRequest("the connection closed before the body ended")
     raise Timeout(f"the body took more than {_BODY_SECONDS} s to arrive")
 
