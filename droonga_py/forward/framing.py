@@ -1,6 +1,9 @@
 """Cuts a connection's bytes into frames. The protocol has no length prefix."""
 
+import itertools
 import re
+from array import array
+from collections.abc import Iterable
 
 import msgpack
 from msgspec import Raw
@@ -44,18 +47,19 @@ class MsgpackFramer:
         """Whether the unfinished frame lacks an array and a tag, as random bytes mostly do."""
         return len(self._buffer) > 5 and not _REQUEST_START.match(self._buffer)
 
-    def feed(self, data: bytes | bytearray) -> tuple[list[memoryview], ProtocolError | None]:
+    def feed(self, data: bytes | bytearray) -> tuple[Iterable[memoryview], ProtocolError | None]:
         """The frames that `data` completes, and the fault that follows them, if any."""
         self._buffer += data
         ends, fault = self._scan()
-        frames = []
+        if ends and ends[0] > FRAME_BYTES:
+            return [], ProtocolError(_TOO_LARGE)
+        frames: Iterable[memoryview] = []
         if ends:
-            whole = memoryview(self._buffer)
-            frames = [whole[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+            # Lazy, since a view takes more memory than a small frame does.
+            whole, cuts = memoryview(self._buffer), array("I", [0, *ends])
+            frames = (whole[start:end] for start, end in itertools.pairwise(cuts))
             self._buffer = self._buffer[ends[-1] :]
             self._restart()
-        if frames and len(frames[0]) > FRAME_BYTES:
-            return [], ProtocolError(_TOO_LARGE)
         start, size = self._announced()
         if max(len(self._buffer), size) > FRAME_BYTES:
             fault = ProtocolError(_TOO_LARGE)

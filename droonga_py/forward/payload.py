@@ -8,9 +8,17 @@ import msgpack
 
 from droonga_py.forward.framing import value_ends
 from droonga_py.model.events import Batch, Malformed, receipt_for
-from droonga_py.model.limits import BATCH_BYTES, BATCH_EVENTS, KIB
+from droonga_py.model.limits import BATCH_BYTES, BATCH_EVENTS, EVENT_BYTES, KIB, MIB
 
 _STEP_BYTES = BATCH_EVENTS  # an entry takes a byte at least, so a step holds one cut at most
+KEPT_OF_OVERSIZED = 1 * MIB
+OVERSIZED = f"the event is larger than {EVENT_BYTES // MIB} MiB"
+
+
+class Excerpt(Malformed, frozen=True):
+    """Its data may be only the start of what was sent."""
+
+    size: int = 0
 
 
 def cut_batches(
@@ -26,13 +34,24 @@ def cut_batches(
         del held[: end - start]
         return Batch([(tag, count)], entries, next(receipts))
 
-    fault = None
+    fault, position = None, 0
     for step in _steps(payload):
         held += step
-        if fault:
-            continue
-        unpacker.feed(step)
-        ends, fault = value_ends(unpacker)
+        position += len(step)
+        ends: list[int] = []
+        if not fault:
+            unpacker.feed(step)
+            ends, fault = value_ends(unpacker)
+        if (size := (ends[0] if ends else position) - end) > EVENT_BYTES:
+            if count:
+                yield cut()
+                start, count = end, 0
+            if not ends:
+                del held[KEPT_OF_OVERSIZED:]
+                continue
+            yield Excerpt(OVERSIZED, bytes(held[:KEPT_OF_OVERSIZED]), tag, next(receipts), size)
+            start = end = ends.pop(0)
+            del held[: len(held) - (position - end)]
         last = min(bisect.bisect_left(ends, start + BATCH_BYTES), BATCH_EVENTS - count - 1)
         if last < len(ends):
             end, count = ends[last], count + last + 1
@@ -44,7 +63,7 @@ def cut_batches(
         yield cut()
     if held:
         reason = str(fault or "the payload ends inside an entry")
-        yield Malformed(reason, bytes(held), tag, next(receipts))
+        yield Excerpt(reason, bytes(held), tag, next(receipts), position - end)
 
 
 def _steps(payload: Iterable[bytes | memoryview]) -> Iterator[memoryview]:

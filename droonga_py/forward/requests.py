@@ -22,7 +22,7 @@ from droonga_py.model.events import (
     receipt_for,
     runs,
 )
-from droonga_py.model.limits import EVENT_BYTES, MESSAGE_WRAPPERS, MIB, NESTING, TAG_BYTES
+from droonga_py.model.limits import MESSAGE_WRAPPERS, NESTING, TAG_BYTES
 from droonga_py.model.messages import MESSAGE_TAG
 from droonga_py.model.values import nests_too_deep, pack, unpack
 
@@ -99,14 +99,16 @@ def read_requests(frames: Iterable[memoryview]) -> Iterator[Events | Malformed]:
             continue
         if tags:  # first, since the next request may turn out to end the connection
             yield _gathered(tags, pieces)
-            tags, pieces = [], []
         yield _read_request(tag, frame, data)
     if tags:
         yield _gathered(tags, pieces)
 
 
 def _gathered(tags: list[str], pieces: list[bytes | Raw]) -> Events:
+    """Empties both lists, which outweigh the batch, since that may wait long for the store."""
     batch = Batch(runs(tags), b"".join(pieces))
+    tags.clear()
+    pieces.clear()
     return Events(None, iter([batch]))
 
 
@@ -184,9 +186,7 @@ def read_messages(batch: Batch) -> Iterator[tuple[Any, bytes | None]]:
     for number, entry in enumerate(batch.split()):
         key = batch.receipt and pack(["entry", batch.receipt, number])
         problem = None
-        if len(entry) > EVENT_BYTES:
-            problem = f"the message is larger than {EVENT_BYTES // MIB} MiB"
-        elif nests_too_deep(memoryview(entry), wrappers=1 + MESSAGE_WRAPPERS):
+        if nests_too_deep(memoryview(entry), wrappers=1 + MESSAGE_WRAPPERS):
             problem = f"the message is nested deeper than {NESTING} levels"
         else:
             try:

@@ -8,8 +8,10 @@ from msgspec import Raw
 
 from droonga_py.catalog.routes import compile_pattern
 from droonga_py.catalog.schema import ERRORS, Catalog, Route
+from droonga_py.forward.payload import KEPT_OF_OVERSIZED, Excerpt
 from droonga_py.model.events import Batch, Malformed, batches_of, decode_entry, event_time
-from droonga_py.model.limits import EVENT_BYTES, MIB
+from droonga_py.model.limits import EVENT_BYTES
+from droonga_py.model.messages import MESSAGE_TAG
 from droonga_py.model.times import format_time
 from droonga_py.model.values import Record, pack
 from droonga_py.proxy.screening import screen
@@ -19,7 +21,6 @@ from droonga_py.shard.store import Store, Write
 ERROR_TAG = "droonga.error"
 
 _REMEMBERED_TAGS = 16_384  # tags are unbounded: Docker's are container ids
-_KEPT_OF_OVERSIZED = 1 * MIB
 
 
 class Router:
@@ -106,10 +107,11 @@ class RoutedWrite(Write):
 
 def _malformed(router: Router, faulty: Malformed) -> Record:
     error: Record = {"name": "Malformed", "reason": faulty.reason, "tag": faulty.tag}
-    if faulty.data and router.keeps_whole(faulty.tag):
+    # A message's bytes may hold a token.
+    if faulty.data and faulty.tag != MESSAGE_TAG and router.keeps_whole(faulty.tag):
         oversized = len(faulty.data) > EVENT_BYTES
-        error["data"] = faulty.data[:_KEPT_OF_OVERSIZED] if oversized else faulty.data
-        error["bytes"] = len(faulty.data)
+        error["data"] = faulty.data[:KEPT_OF_OVERSIZED] if oversized else faulty.data
+        error["bytes"] = faulty.size if isinstance(faulty, Excerpt) else len(faulty.data)
     return error
 
 

@@ -4,9 +4,10 @@ import msgspec
 from msgspec import Raw
 from msgspec.msgpack import Ext
 
+from droonga_py.forward.payload import OVERSIZED
 from droonga_py.model.errors import ProtocolError
 from droonga_py.model.events import Batch, Malformed, SentTime, decode_entry
-from droonga_py.model.limits import EVENT_BYTES, MIB, NESTING
+from droonga_py.model.limits import EVENT_BYTES, NESTING
 from droonga_py.model.values import nests_too_deep
 
 _GROUP_MARKERS = (0xFFFFFFFF, 0xFFFFFFFE)  # Fluent Bit's, as an entry's seconds
@@ -59,7 +60,7 @@ def screen(batch: Batch) -> tuple[Batch, list[Malformed]]:
 def _is_event(packed: Raw, *, too_deep: bool) -> bool:
     """Raises ValueError, with the reason, for a faulty entry."""
     if len(packed) > EVENT_BYTES:
-        raise ValueError(f"the event is larger than {EVENT_BYTES // MIB} MiB")
+        raise ValueError(OVERSIZED)
     if too_deep and nests_too_deep(memoryview(packed), wrappers=1):
         raise ValueError(f"the record is nested deeper than {NESTING} levels")
     try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import select
+from pathlib import Path
 
 import msgpack
 import psutil
@@ -70,8 +71,8 @@ def workers(node, kind=""):
 
 def peak_memory(node):
     """The most that the node's own process has held."""
-    with open(f"/proc/{node.process.pid}/status") as status:  # noqa: PTH123
-        return next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
+    status = Path(f"/proc/{node.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) << 10
 
 
 def wait_until_ended(processes):

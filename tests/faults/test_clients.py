@@ -163,3 +163,31 @@ def test_a_sender_faster_than_the_store_is_held_back(node):
     assert census(node) == dict.fromkeys(range(200), 50)
     print(f"peak: {peak_memory(node) / MIB:.0f} MiB")
     assert peak_memory(node) < 150 * MIB
+
+
+def test_500_connections_with_tiny_events(node):
+    def send(client):
+        client.send(pack(["a", 1, {}]) * 6000 + pack(["a", 1, {}, {"chunk": ""}]))
+        return client.receive()
+
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(500) as threads:
+        clients = [stack.enter_context(node.connect()) for _ in range(500)]
+        assert list(threads.map(send, clients)) == [{"ack": ""}] * 500
+
+    print(f"peak: {peak_memory(node) / MIB:.0f} MiB")
+    assert peak_memory(node) < 200 * MIB
+
+
+@pytest.mark.parametrize("header", [b"\xdb", b"\xdd"], ids=["text", "list"])
+def test_a_huge_event_in_a_small_payload_is_not_held_whole(node, header):
+    size = 200 * MIB
+    opening = pack([NOW, {"n": 1}]) + b"\x92\x01\x81\xa1k" + header + struct.pack(">I", size)
+    members = [opening, *[b"x" * MIB] * 200, pack([NOW, {"n": 2}])]
+    with node.connect() as client:
+        client.send(compressed(b"".join(map(zstandard.compress, members)), "zstd"))
+        assert client.receive() == {"ack": "bad"}
+
+    assert node.records() == [{"n": 1}, {"n": 2}]
+    assert [error["bytes"] for error in node.records(dataset="_errors")] == [size + 10]
+    print(f"peak: {peak_memory(node) / MIB:.0f} MiB")
+    assert peak_memory(node) < 400 * MIB

@@ -166,6 +166,13 @@ def test_on_error_reason_keeps_no_data(node, tag):
     assert error.keys() == {"name", "reason", "tag"}
 
 
+def test_a_message_that_is_cut_short_keeps_no_token(node):
+    send(node, "packed", "droonga.message", timed(pack({"token": "hunter2", "type": "add"})[:-1]))
+
+    (error,) = errors(node, "droonga.message")
+    assert error.keys() == {"name", "reason", "tag"}
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_unrouted_events_are_kept_whole(node, tag, mode):
     with node.connect() as client:
