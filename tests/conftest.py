@@ -17,7 +17,10 @@ settings.register_profile(
     max_examples=100,
     derandomize=True,
     database=None,
-    phases=[Phase.explicit, Phase.generate],  # shrinking a failure that involves files takes minutes
+    phases=[
+        Phase.explicit,
+        Phase.generate,
+    ],  # shrinking a failure that involves files takes minutes
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

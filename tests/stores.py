@@ -14,7 +14,7 @@ import trio
 
 from droonga_py.builtin import PLUGINS
 from droonga_py.catalog.schema import Dataset
-from droonga_py.columns import builder, jobs, parquet, shred
+from droonga_py.columns import builder, decode, entries, jobs, parquet, shred
 from droonga_py.engine import collect, search
 from droonga_py.model.messages import Message
 from droonga_py.plugin import Caller, Request
@@ -65,7 +65,9 @@ class SmallStore:
     def call(self, type, body):
         command = COMMANDS[type]
         body = msgspec.convert(body, command.body)
-        return trio.run(command.run, Request(body, Message(type, dataset="logs"), Caller(""), self, None))
+        return trio.run(
+            command.run, Request(body, Message(type, dataset="logs"), Caller(""), self, None)
+        )
 
 
 @contextlib.contextmanager
@@ -75,8 +77,10 @@ def small_store(shards=1, span=None, *, columns=256, paths=1024):
         mock.patch.object(parquet, "_BLOCK_ROWS", 3),
         mock.patch.object(parquet, "_IDENTIFIERS", 0.7),
         mock.patch.object(jobs, "INDEX_FROM_BYTES", 0),
+        mock.patch.object(entries, "_LEARN_FROM_RECORDS", 1),
         mock.patch.object(builder, "MAX_COLUMNS", columns),
         mock.patch.object(shred, "_MAX_PATHS", paths),
         mock.patch.object(collect, "_MERGE_FROM_BYTES", 2000),
     ):
+        decode._reader_of.cache_clear()
         yield SmallStore(folder, shards, span)

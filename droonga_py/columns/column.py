@@ -40,6 +40,9 @@ ARROW_TYPES = {
     Kind.PACKED: pa.binary(),
 }
 
+# Give pyarrow the type of any Python value: to infer one it searches for modules, every time.
+PACKED_NULL = pa.scalar(b"\xc0", pa.binary())
+
 
 class Part(enum.StrEnum):
     EVENT = "event"

@@ -1,20 +1,19 @@
 """Turns ranges of a log into a table."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 from msgspec import Raw
-from msgspec.msgpack import Ext
 
 from droonga_py.columns.builder import TableBuilder
-from droonga_py.columns.column import LOG, OFFSET, TAG, TIME, Column, Key, Numbers
+from droonga_py.columns.column import LOG, OFFSET, TAG, TIME, Column, Numbers
+from droonga_py.columns.entries import EntryReader
 from droonga_py.columns.frame import Table
-from droonga_py.columns.shred import IrregularError, shred
-from droonga_py.model.events import SentTime, array_header, event_record, event_time
+from droonga_py.model.events import SentTime, array_header, event_time
 from droonga_py.model.limits import KIB
 from droonga_py.model.times import SECOND
 from droonga_py.store import log
@@ -26,19 +25,12 @@ _EVENT_TIME = np.dtype([("header", ">u2"), ("seconds", ">u4"), ("nanoseconds", "
 _EVENT_TIME_HEADER = 0xD700
 
 
-class _Entry(msgspec.Struct, array_like=True, gc=False):
-    time: Raw
-    record: Any
-
-
-class _RawEntry(msgspec.Struct, array_like=True, gc=False):
-    time: Raw
-    record: Raw
-
-
-_decode_entries = msgspec.msgpack.Decoder(list[_Entry], ext_hook=lambda c, d: Ext(c, bytes(d)))
-_decode_raw_entries = msgspec.msgpack.Decoder(list[_RawEntry])
 _decode_times = msgspec.msgpack.Decoder(list[SentTime])
+
+
+@functools.lru_cache(256)
+def _reader_of(log_id: int) -> EntryReader:
+    return EntryReader()
 
 
 def decode_log(ranges: Iterable[LogRange]) -> Table:
@@ -71,7 +63,7 @@ def _add_slice(
 ) -> None:
     counts = [head.count for head in heads]
     count = sum(counts)
-    sent_times, pieces = _decode(b"".join([array_header(count), *entries]))
+    sent_times, pieces = _reader_of(log_id).read(b"".join([array_header(count), *entries]))
     tags, lengths = zip(*(run for head in heads for run in head.tags), strict=True)
     coded = pa.array(tags, pa.string()).dictionary_encode()
     arrivals = np.repeat([head.arrival for head in heads], counts)
@@ -82,17 +74,6 @@ def _add_slice(
     for key, column in pieces:
         builder.add(key, column)
     builder.advance(count)
-
-
-def _decode(array: bytes) -> tuple[list[Raw], list[tuple[Key, Column]]]:
-    try:
-        entries = _decode_entries.decode(array)
-        return [entry.time for entry in entries], shred([entry.record for entry in entries])
-    except (IrregularError, ValueError, TypeError, OverflowError):
-        pass
-    raws = _decode_raw_entries.decode(array)
-    records = [event_record(memoryview(entry.record)) for entry in raws]
-    return [entry.time for entry in raws], shred(records)
 
 
 def _times(sent: list[Raw], arrivals: Numbers) -> Numbers:

@@ -2,7 +2,8 @@
 
 import abc
 import re
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -26,22 +27,53 @@ from droonga_py.model.values import to_json
 Leaves = Iterator[tuple[Kind, Column]]
 
 
+class Directory:
+    """A frame's keys, arranged for finding them by a field's name."""
+
+    def __init__(self, keys: Iterable[Key]) -> None:
+        self.keys = list(keys)
+        self.spilled_kinds = [key.kind for key in self.keys if key.part is Part.SPILLED_VALUE]
+        self.named: defaultdict[str | None, list[Key]] = defaultdict(list)
+        self.nested: defaultdict[str, list[Key]] = defaultdict(list)
+        for key in self.keys:
+            if key.part is Part.RECORD:
+                self.named[None].append(key)
+                self.named[key.name].append(key)
+                for depth in range(1, len(key.path)):
+                    self.nested[".".join(key.path[:depth])].append(key)
+        self.named[fields.TAG] = [TAG]
+
+
 class Frame(abc.ABC):
     count: int
 
     @property
     @abc.abstractmethod
-    def keys(self) -> Collection[Key]: ...
+    def directory(self) -> Directory: ...
+
+    @property
+    def keys(self) -> Collection[Key]:
+        return self.directory.keys
+
+    @property
+    def spilled_kinds(self) -> list[Kind]:
+        return self.directory.spilled_kinds
 
     @abc.abstractmethod
     def column(self, key: Key) -> Column: ...
+
+    def columns_for(self, keys: Sequence[Key]) -> list[Column]:
+        """Several columns, which can be quicker than one by one."""
+        return list(map(self.column, keys))
 
     def coded(self, key: Key) -> Column:
         """The column, dictionary encoded."""
         return self.column(key).coded()
 
     def take(self, rows: Rows, keys: Collection[Key] | None = None) -> "Table":
-        taken = {key: self.column(key).take(rows, self.count) for key in keys or self.keys}
+        keys = list(keys or self.keys)
+        columns = (column.take(rows, self.count) for column in self.columns_for(keys))
+        taken = dict(zip(keys, columns, strict=True))
         return Table(len(rows), taken).without_empty_columns()
 
     def mask(self, column: Column, passed: Mask | bool = True) -> Mask:
@@ -54,9 +86,7 @@ class Frame(abc.ABC):
 
     def keys_named(self, name: str | None) -> list[Key]:
         """The field's own columns, or every field's for None."""
-        if name == fields.TAG:
-            return [TAG]
-        return [key for key in self.keys if key.part is Part.RECORD and name in (None, key.name)]
+        return self.directory.named.get(name, [])
 
     def keys_around(self, name: str) -> list[Key]:
         """The columns needed to put the field's value together, and few others."""
@@ -94,9 +124,7 @@ class Frame(abc.ABC):
         """Columns that cover the rows in which the field is a map with something in it."""
         if name == fields.TAG:
             return
-        for key in self.keys:
-            if key.part is Part.RECORD and _has_ancestor(key.path, name):
-                yield self.column(key)
+        yield from map(self.column, self.directory.nested.get(name, []))
         # A spilled path is a JSON array, in which a dot of the name may be where two keys meet.
         parts = (re.escape(to_json(part).decode()[1:-1]) for part in name.split("."))
         pattern = r'^\["' + r'(?:\.|",")'.join(parts) + '",'
@@ -106,10 +134,6 @@ class Frame(abc.ABC):
             if (below := to_mask(pc.match_substring_regex(paths.plain(), pattern))).any():
                 yield paths.where(below)
 
-    @cached_property
-    def spilled_kinds(self) -> list[Kind]:
-        return [key.kind for key in self.keys if key.part is Part.SPILLED_VALUE]
-
 
 class Table(Frame):
     """A frame in memory."""
@@ -118,9 +142,9 @@ class Table(Frame):
         self.count = count
         self.columns = columns
 
-    @property
-    def keys(self) -> Collection[Key]:
-        return self.columns.keys()
+    @cached_property
+    def directory(self) -> Directory:
+        return Directory(self.columns)
 
     @property
     def nbytes(self) -> int:
@@ -144,8 +168,4 @@ def to_mask(booleans: pa.Array) -> Mask:
 
 def has_path(paths: Column) -> Mask:
     """Which spilled leaves are part of a record's structure, and not items of a list."""
-    return to_mask(pc.not_equal(paths.plain(), ""))
-
-
-def _has_ancestor(path: tuple[str, ...], name: str) -> bool:
-    return any(".".join(path[:depth]) == name for depth in range(1, len(path)))
+    return to_mask(pc.binary_length(paths.plain()).cast(pa.bool_()))

@@ -1,26 +1,25 @@
 """The two jobs that write segments. Neither changes the shard: the node commits their result."""
 
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from droonga_py.columns.builder import TableBuilder
 from droonga_py.columns.column import OFFSET, TIME
 from droonga_py.columns.decode import decode_log
 from droonga_py.columns.frame import Table
 from droonga_py.columns.parquet import ParquetFile, write_parquet
-from droonga_py.columns.text_index import Texts, texts_to_index, write_index
+from droonga_py.columns.text_index import Texts, index_files, texts_to_index, write_index
 from droonga_py.store import files
 from droonga_py.store.sources import (
     INDEX_FROM_BYTES,
     LogRange,
     Segment,
     SegmentRules,
+    checksum_of,
     segment_paths,
 )
 
@@ -64,11 +63,16 @@ def _write_merged(
 def _indexed(folder: str, segment: Segment, texts: Texts | None, rules: SegmentRules) -> Segment:
     if texts is None:
         return segment
+    segment = msgspec.structs.replace(segment, indexed=rules.text_fields)
+    if not texts:
+        return segment
     index = segment.paths(folder)[1]
-    if texts:
-        write_index(index, texts, segment.events)
-    size = segment.disk_bytes + sum(path.stat().st_size for path in index.glob("*"))
-    return msgspec.structs.replace(segment, disk_bytes=size, indexed=rules.text_fields)
+    write_index(index, texts, segment.events)
+    return msgspec.structs.replace(
+        segment,
+        disk_bytes=segment.disk_bytes + sum(path.stat().st_size for path in index.iterdir()),
+        index_checksum=checksum_of(index_files(index)),
+    )
 
 
 def _read_whole(path: Path) -> Table:
@@ -96,8 +100,6 @@ def _write(folder: str, name: str, table: Table, *, compact: bool) -> Segment:
     parquet = segment_paths(folder, name)[0]
     write_parquet(parquet, table, compact=compact)
     files.sync(parquet)
-    with parquet.open("rb") as file:
-        checksum = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
     times, offsets = table.column(TIME).numbers(), table.column(OFFSET).numbers()
     return Segment(
         name=name,
@@ -108,6 +110,6 @@ def _write(folder: str, name: str, table: Table, *, compact: bool) -> Segment:
         last_offset=int(offsets.max()),
         disk_bytes=parquet.stat().st_size,
         memory_bytes=table.nbytes,
-        checksum=checksum,
+        checksum=checksum_of([parquet]),
         indexed=None,
     )

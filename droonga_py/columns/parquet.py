@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from droonga_py.columns import bloom
 from droonga_py.columns.column import LOG, OFFSET, TAG, TIME, Column, Key, Kind, Mask, Part
-from droonga_py.columns.frame import Table, to_mask
+from droonga_py.columns.frame import Directory, Table, to_mask
 from droonga_py.model.errors import ShardUnavailable
 from droonga_py.model.limits import MIB
 
@@ -129,6 +129,8 @@ class ParquetFile:
         except (OSError, ValueError, KeyError) as error:
             raise self._damaged(error) from None
         self.numbers = {key: number for number, key in enumerate(self.footer.keys)}
+        self.directory = Directory(self.footer.keys)
+        self._coded = {self.numbers[key] for key in self.footer.coded}
         self._bitsets: dict[Key, list[tuple[int, int]] | None] = {}
 
     @property
@@ -139,17 +141,19 @@ class ParquetFile:
     def read(self, keys: Sequence[Key], blocks: range, *, coded: bool = True) -> list[Column]:
         """With `coded`, strings with few values come dictionary encoded. Tags always do."""
         numbers = [self.numbers[key] for key in keys]
-        dictionaries = [self.numbers[key] for key in (self.footer.coded if coded else [TAG])]
+        dictionaries = [
+            n for n in numbers if n in self._coded and (coded or n == self.numbers[TAG])
+        ]
         try:
-            with pq.ParquetFile(
-                self.path,
-                metadata=self._metadata,
-                read_dictionary=dictionaries,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            ) as file:
-                threads = len(keys) > 1
-                table = file.reader.read_row_groups(list(blocks), numbers, use_threads=threads)
+            with pa.OSFile(str(self.path)) as file:
+                reader = pq.ParquetReader()
+                reader.open(
+                    file,
+                    metadata=self._metadata,
+                    read_dictionary=dictionaries,
+                    page_checksum_verification=True,
+                )
+                table = reader.read_row_groups(list(blocks), numbers, use_threads=len(keys) > 3)
         except (OSError, pa.ArrowInvalid) as error:
             raise self._damaged(error) from None
         return [_sparse(table[f"c{number}"]) for number in numbers]

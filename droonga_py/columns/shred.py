@@ -7,7 +7,7 @@ here and never inferred, because Arrow would turn 1 into 1.0 and True into 1.
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, compress, repeat
-from operator import is_, itemgetter
+from operator import attrgetter, is_, is_not, itemgetter
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,13 @@ from droonga_py.columns.column import (
     FieldPath,
     Key,
     Kind,
+    Mask,
     Part,
     Rows,
     name_hash,
     spill_keys,
 )
+from droonga_py.columns.shapes import Shape, attribute
 from droonga_py.model.values import Record, pack, to_json
 
 MAX_NAME_LENGTH = 256  # a longer name would be repeated for every leaf below it
@@ -43,9 +45,9 @@ class IrregularError(Exception):
     """The quick decoder left something that `values.unpack` would have changed."""
 
 
-def shred(records: list[Record]) -> list[tuple[Key, Column]]:
-    """Pieces of columns. A key can come more than once."""
-    return _Shredder(len(records)).run(records)
+def shred(records: list[Any], shape: Shape | None = None) -> list[tuple[Key, Column]]:
+    """Pieces of columns, from dicts or from structs of `shape`. A key can come more than once."""
+    return _Shredder(len(records)).run(records, shape)
 
 
 class _Shredder:
@@ -55,10 +57,14 @@ class _Shredder:
         self._pieces: list[tuple[Key, Column]] = []
         self._loose: defaultdict[Kind, list[tuple[int, int, str, Any]]] = defaultdict(list)
 
-    def run(self, records: list[Record]) -> list[tuple[Key, Column]]:
-        if set(map(type, records)) != {dict}:
+    def run(self, records: list[Any], shape: Shape | None) -> list[tuple[Key, Column]]:
+        every_row = np.arange(self._count, dtype=np.int32)
+        if shape:
+            self._structs((), shape, records, every_row)
+        elif set(map(type, records)) == {dict}:
+            self._maps((), records, every_row, item=False)
+        else:
             raise IrregularError
-        self._maps((), records, np.arange(self._count, dtype=np.int32), item=False)
         for kind, leaves in self._loose.items():
             rows, names, paths, values = zip(*leaves, strict=True)
             self._spill(
@@ -69,6 +75,19 @@ class _Shredder:
                 pa.array(values, ARROW_TYPES[kind]),
             )
         return self._pieces
+
+    def _structs(self, path: FieldPath, shape: Shape, structs: list[Any], rows: Rows) -> None:
+        for position, (key, member) in enumerate(shape.items()):
+            values, owners = list(map(attrgetter(attribute(position)), structs)), rows
+            if not member.required:
+                present = list(map(is_not, values, repeat(UNSET)))
+                values, owners = list(compress(values, present)), rows[_as_mask(present)]
+            if isinstance(member.type, dict):
+                self._structs((*path, key), member.type, values, owners)
+            elif member.type:
+                self._uniform((*path, key), member.type, values, owners, item=False)
+            else:
+                self._values((*path, key), values, owners, item=False)
 
     def _maps(self, path: FieldPath, maps: list[Record], rows: Rows, *, item: bool) -> None:
         keys = set().union(*maps)
@@ -94,7 +113,7 @@ class _Shredder:
             else:
                 chosen = list(map(is_, map(type, values), repeat(one)))
                 these = list(compress(values, chosen))
-                self._uniform(path, one, these, rows[np.array(chosen)], item=item)
+                self._uniform(path, one, these, rows[_as_mask(chosen)], item=item)
 
     def _uniform(
         self, path: FieldPath, one: type, values: list[Any], rows: Rows, *, item: bool
@@ -181,6 +200,10 @@ def _by_row(maps: list[Record]) -> Gathered:
             values.append(value)
             positions.append(position)
     return ((key, values, positions) for key, (values, positions) in gathered.items())
+
+
+def _as_mask(flags: list[bool]) -> Mask:
+    return np.frombuffer(bytes(flags), np.bool_)
 
 
 def _pack_opaque(value: Any) -> bytes:

@@ -16,6 +16,7 @@ from droonga_py.columns.text import folded, searched_text
 from droonga_py.model.limits import MIB
 from droonga_py.query import tree
 from droonga_py.store import files
+from droonga_py.store.sources import checksum_of
 
 _ROW = "row"
 _HEAP_BYTES = 96 * MIB
@@ -99,8 +100,15 @@ def _documents(texts: Texts, start: int, stop: int) -> list[str]:
     return documents
 
 
+def index_files(path: Path) -> list[Path]:
+    return sorted(path.glob("[!.]*"))  # the hidden ones are locks and bookkeeping
+
+
 class TextIndex:
-    def __init__(self, path: Path, text_fields: Sequence[str]) -> None:
+    def __init__(self, path: Path, text_fields: Sequence[str], checksum: str) -> None:
+        """Raises OSError or ValueError for a damaged index, which tantivy would not notice."""
+        if checksum_of(index_files(path)) != checksum:
+            raise ValueError(f"the index {path} is damaged")
         index = tantivy.Index.open(str(path))
         self._schema = index.schema
         self._searcher = index.searcher()
@@ -145,8 +153,10 @@ class TextIndex:
         return clauses[0][1] if len(clauses) == 1 else tantivy.Query.boolean_query(clauses)
 
     def count(self, query: tantivy.Query, start: int, stop: int) -> int:
-        result = self._searcher.search(self._within(query, start, stop), 1, True, _ROW)
-        return int(result.count)  # type: ignore[attr-defined]  # missing from the library's stubs
+        counting = {"rows": {"value_count": {"field": _ROW}}}
+        return int(
+            self._searcher.aggregate(self._within(query, start, stop), counting)["rows"]["value"]
+        )
 
     def rows(self, query: tantivy.Query, start: int, stop: int) -> Rows:
         """The matching rows from `start` to `stop`, in no order."""

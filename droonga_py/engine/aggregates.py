@@ -238,13 +238,20 @@ class Quantile(State):
     def _bucketed(
         self, groups: Numbers, floats: Numbers, counts: Numbers | None = None
     ) -> tuple[Numbers, Numbers, Numbers]:
-        bits = floats.view(np.int64) >> self._DROPPED_BITS
-        bits -= bits.min(initial=0)
-        buckets, distinct = renumber(bits, int(bits.max(initial=0)) + 1)
-        cells, (owners, _) = group(len(groups), [(groups, self.size), (buckets, len(distinct))])
-        largest = np.full(len(owners), -np.inf)
+        buckets = floats.view(np.int64) >> self._DROPPED_BITS
+        buckets -= buckets.min() if len(buckets) else 0
+        width = int(buckets.max(initial=0)) + 1
+        cells = groups * width
+        cells += buckets
+        if self.size * width <= len(cells):  # a table of every possible cell is small enough
+            numbered = np.arange(self.size * width)
+        else:
+            cells, numbered = renumber(cells)
+        largest = np.full(len(numbered), -np.inf)
         np.maximum.at(largest, cells, floats)
-        return owners, largest, np.bincount(cells, counts, len(owners)).astype(np.int64)
+        totals = np.bincount(cells, counts, len(numbered)).astype(np.int64)
+        used = np.flatnonzero(totals)
+        return numbered[used] // width, largest[used], totals[used]
 
     def results(self) -> list[Any]:
         if not len(self.groups):

@@ -19,11 +19,18 @@ class Cache(Generic[T]):
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, load: Callable[[], T]) -> T:
+        if (value := self.peek(key)) is None:
+            self.put(key, value := load())
+        return value
+
+    def peek(self, key: Hashable) -> T | None:
         with self._lock:
-            if key in self._entries:
-                self._entries.move_to_end(key)
-                return self._entries[key][0]
-        value = load()
+            if key not in self._entries:
+                return None
+            self._entries.move_to_end(key)
+            return self._entries[key][0]
+
+    def put(self, key: Hashable, value: T) -> None:
         weight = self._weigh(value)
         with self._lock:
             if key not in self._entries:
@@ -31,7 +38,6 @@ class Cache(Generic[T]):
                 self._weight += weight
             while self._weight > self._capacity:
                 self._weight -= self._entries.popitem(last=False)[1][1]
-        return value
 
     def discard(self, unwanted: Callable[[T], bool]) -> None:
         with self._lock:

@@ -13,8 +13,9 @@ from droonga_py.engine.aggregates import State, empty_state
 from droonga_py.engine.field_values import Labels
 from droonga_py.engine.grouping import group, renumber
 from droonga_py.engine.matching import check_patterns
-from droonga_py.engine.scan import in_parallel, scan
+from droonga_py.engine.scan import scan
 from droonga_py.engine.sources import Source, open_sources
+from droonga_py.engine.threads import THREADS, in_parallel
 from droonga_py.model.errors import TooLarge
 from droonga_py.model.limits import MIB
 from droonga_py.model.times import format_time
@@ -24,7 +25,8 @@ from droonga_py.store.sources import ShardView
 
 MAX_STATE_BYTES = 256 * MIB
 MAX_ROWS = 250_000
-_MERGE_FROM_BYTES = 48 * MIB
+_MERGE_FROM_BYTES = 64 * MIB
+_MANY_GROUPS = 100_000  # worth merging in several threads
 
 Row = dict[str, Any]
 
@@ -90,6 +92,16 @@ def _grouped(plan: CollectPlan, count: int, keys: list[Labels]) -> tuple[Numbers
 
 
 def _merge(plan: CollectPlan, partials: list[Partial]) -> Partial:
+    if (
+        len(partials) >= 2 * THREADS > 2
+        and sum(partial.size for partial in partials) > _MANY_GROUPS
+    ):
+        shares = [partials[first::THREADS] for first in range(THREADS)]
+        partials = list(in_parallel(functools.partial(_merge_here, plan), shares))
+    return _merge_here(plan, partials)
+
+
+def _merge_here(plan: CollectPlan, partials: list[Partial]) -> Partial:
     keys = [Labels.joined([partial.keys[n] for partial in partials]) for n in range(len(plan.by))]
     sizes = [partial.size for partial in partials]
     groups, merged = _grouped(plan, sum(sizes), keys)
@@ -129,8 +141,10 @@ def _finalize(plan: CollectPlan, partial: Partial) -> list[Row]:
         order = ranked + [n for n in order if column[n] is None]
     rows = [{name: column[n] for name, column in columns.items()} for n in order[: plan.limit]]
     for key in plan.by:
-        for row in rows if key.bucket else ():
-            row[key.field] = format_time(row[key.field] * key.bucket)
+        if key.bucket:
+            spelled = {n: format_time(n * key.bucket) for n in set(columns[key.field])}
+            for row in rows:
+                row[key.field] = spelled[row[key.field]]
     return rows
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from droonga_py.columns.column import Column, Kind, Mask, Numbers, Rows
+from droonga_py.columns.column import PACKED_NULL, Column, Kind, Mask, Numbers, Rows
 from droonga_py.columns.frame import Frame, to_mask
 from droonga_py.columns.records import records_of
 from droonga_py.columns.shred import shred
@@ -64,7 +64,7 @@ def _not_null(kind: Kind, column: Column) -> Column:
     if kind is Kind.FLOAT:
         keep = np.isfinite(column.numbers())
     elif kind is Kind.PACKED:
-        keep = to_mask(pc.not_equal(column.values, pack(None)))
+        keep = to_mask(pc.not_equal(column.values, PACKED_NULL))
     else:
         return column
     return column if keep.all() else column.where(keep)
@@ -97,7 +97,9 @@ class Labels:
         parts = [cls.of(kind, column.values) for kind, column in leaves]
         if len(leaves) == 1 and leaves[0][1].rows is None:
             return parts[0]
-        null = cls(np.zeros(1, np.int32), pa.array([_NULL]), np.array([_TEXT], np.uint8))
+        null = cls(
+            np.zeros(1, np.int32), pa.array([_NULL], pa.binary()), np.array([_TEXT], np.uint8)
+        )
         joined = cls.joined([*parts, null])
         codes = np.full(frame.count, joined.codes[-1])
         if leaves:
@@ -136,8 +138,9 @@ class Labels:
         return type(self)(codes, self.labels.take(used), self.ranks[used])
 
     def values(self) -> list[Any]:
-        labels, ranks = self.labels.take(self.codes).to_pylist(), self.ranks[self.codes].tolist()
-        return list(map(_value, labels, ranks))
+        used, codes = np.unique(self.codes, return_inverse=True)
+        values = list(map(_value, self.labels.take(used).to_pylist(), self.ranks[used].tolist()))
+        return [values[code] for code in codes.tolist()]
 
 
 def _value(label: bytes, rank: int) -> Any:

@@ -28,7 +28,7 @@ def group(count: int, columns: Sequence[tuple[Numbers, int]]) -> tuple[Numbers, 
 
     Returns each row's group, and for each column the code that each group has in it.
     """
-    groups, size = np.zeros(count, np.intp), 1
+    groups, size = np.zeros(0 if columns else count, np.intp), 1
     keys: list[Numbers] = []
     for codes, bound in columns:
         groups, combined = renumber(groups * bound + codes if keys else codes, size * bound)

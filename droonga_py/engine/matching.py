@@ -9,14 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from droonga_py.columns.column import Column, Kind, Mask, Numbers
+from droonga_py.columns.column import PACKED_NULL, Column, Kind, Mask, Numbers
 from droonga_py.columns.frame import Frame, to_mask
 from droonga_py.columns.text import folded, searched_text
 from droonga_py.columns.text_index import TextIndex
 from droonga_py.engine.scalars import NUMERIC_KINDS, numbers_in, texts_of
 from droonga_py.model.errors import InvalidQuery
 from droonga_py.model.fields import as_number
-from droonga_py.model.values import pack
 from droonga_py.query import tree
 
 _NOT_TEXT = frozenset(Kind) - {Kind.TEXT}
@@ -125,9 +124,9 @@ def _passes(test: tree.Test, kind: Kind, values: pa.Array) -> Mask:
                 passed[positions] = _in_range(numbers, test)
             return passed
         case tree.Equals(text) if kind in (Kind.TEXT, Kind.BOOL):
-            return to_mask(pc.equal(texts_of(kind, values), text))
+            return to_mask(pc.equal(texts_of(kind, values), pa.scalar(text, pa.string())))
         case tree.Equals() if kind is Kind.PACKED:
-            return to_mask(pc.equal(values, pack(None)))
+            return to_mask(pc.equal(values, PACKED_NULL))
         case tree.Equals(text):
             return _passes(tree.Range(as_number(text), as_number(text)), kind, values)
 
@@ -167,7 +166,7 @@ def check_patterns(query: tree.Query) -> None:
             check_patterns(operand)
         case tree.Field(_, tree.Regex(pattern, position)):
             try:
-                _search(pa.array([""]), pattern)
+                _search(pa.array([""], pa.string()), pattern)
             except pa.ArrowInvalid as error:
                 problem = f"{error}, at character {position + 1} of the query"
                 raise InvalidQuery(problem, position) from None

@@ -1,40 +1,16 @@
 """Finds the rows of a source that a selection matches, reading as little as it can."""
 
-import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
 
 from droonga_py.columns.column import Column, Key, Kind, Mask, Rows
-from droonga_py.columns.frame import Frame
+from droonga_py.columns.frame import Directory, Frame
 from droonga_py.engine.matching import Matcher
 from droonga_py.engine.sources import Source
 from droonga_py.query import tree
 from droonga_py.query.plans import Selection
-
-T = TypeVar("T")
-R = TypeVar("R")
-
-# Arrow, numpy and tantivy let go of the interpreter while they work.
-THREADS = min(pa.cpu_count(), 8)
-threads = ThreadPoolExecutor(THREADS)
-
-
-def in_parallel(work: Callable[[T], R], items: Collection[T]) -> Iterator[R]:
-    """Results in order. Only a few are ever computed ahead of the caller."""
-    if len(items) == 1:
-        yield from map(work, items)
-        return
-    futures = (threads.submit(work, item) for item in items)
-    ahead = list(itertools.islice(futures, 2 * THREADS))
-    while ahead:
-        result = ahead.pop(0).result()
-        ahead += itertools.islice(futures, 1)
-        yield result
 
 
 @dataclass(frozen=True)
@@ -61,8 +37,8 @@ class _Subset(Frame):
         self.count = len(rows)
 
     @property
-    def keys(self) -> Collection[Key]:
-        return self._frame.keys
+    def directory(self) -> Directory:
+        return self._frame.directory
 
     def column(self, key: Key) -> Column:
         return self._frame.column(key).take(self._rows, self._frame.count)
@@ -85,6 +61,11 @@ def scan(source: Source, selection: Selection, start: int, stop: int) -> Iterato
             mask = matched if mask is None else mask & matched
         if mask is None or mask.any():
             yield Matches(frame, first_row, mask)
+
+
+def may_match(source: Source, query: tree.Query) -> bool:
+    possible = _possible_blocks(source, query)
+    return possible is None or bool(possible.any())
 
 
 def count_matches(source: Source, selection: Selection) -> int:

@@ -10,8 +10,9 @@ import numpy as np
 from droonga_py.columns.column import LOG, OFFSET, TAG, TIME
 from droonga_py.columns.records import records_of
 from droonga_py.engine.matching import check_patterns
-from droonga_py.engine.scan import THREADS, count_matches, in_parallel, scan, threads
+from droonga_py.engine.scan import count_matches, may_match, scan
 from droonga_py.engine.sources import Source, open_sources
+from droonga_py.engine.threads import THREADS, in_parallel, threads
 from droonga_py.model.errors import TooLarge, UnknownEvent
 from droonga_py.model.events import format_event_id
 from droonga_py.model.limits import MIB
@@ -21,6 +22,7 @@ from droonga_py.store.sources import ShardView
 
 _PAGE_BYTES = 64 * MIB  # a page of large events ends here, with a cursor
 _FETCH_ROWS = 4096
+_MANY_ROWS = 100_000  # after this many without enough matches, expect to read everything
 
 
 class _Hit(NamedTuple):
@@ -62,26 +64,35 @@ class _Finder:
         self._after = after
         self._wanted = wanted
         self._hits: list[_Hit] = []
-        self._matches_are_rare = False
+        self._rows_seen = 0
 
     def first(self, sources: list[Source]) -> list[_Hit]:
         newest = self._newest_first
         waiting = sorted(sources, key=lambda s: -s.last_time if newest else s.first_time)
-        while waiting and self._wanted:
-            width = THREADS if self._matches_are_rare else 1
-            wave, waiting = waiting[:width], waiting[width:]
+        candidates = (
+            s
+            for s in waiting
+            if s.overlaps(self._selection) and may_match(s, self._selection.query)
+        )
+        while self._wanted and (wave := list(itertools.islice(candidates, self._width))):
             self._hits += itertools.chain(*in_parallel(self._first_in, wave))
             self._hits.sort(key=lambda hit: hit.place, reverse=newest)
             del self._hits[self._wanted :]
-            self._matches_are_rare = not self._hits
+            self._rows_seen += sum(source.count for source in wave)
             if len(self._hits) == self._wanted:  # only an event ahead of the last can still count
                 time = self._hits[-1].place[0]
-                bound = {"since": time} if newest else {"until": time + 1}
-                self._selection = replace(self._selection, **bound)  # type: ignore[arg-type]
-                waiting = [
-                    s for s in waiting if (s.last_time >= time if newest else s.first_time <= time)
-                ]
+                since, until = self._selection.since, self._selection.until
+                since, until = (time, until) if newest else (since, time + 1)
+                self._selection = replace(self._selection, since=since, until=until)
         return self._hits
+
+    @property
+    def _matches_are_rare(self) -> bool:
+        return self._rows_seen > _MANY_ROWS and len(self._hits) < self._wanted
+
+    @property
+    def _width(self) -> int:
+        return THREADS if self._matches_are_rare else 1
 
     def _first_in(self, source: Source) -> list[_Hit]:
         start, stop = source.rows_between(self._selection.since, self._selection.until)
@@ -122,7 +133,7 @@ def _hits_at(source: Source, rows: list[int]) -> Iterator[_Hit]:
     for block in np.unique(blocks).tolist():
         frame = source.frame(range(block, block + 1))
         inner = np.array(rows)[blocks == block] - starts[block]
-        places = (frame.column(key).numbers()[inner].tolist() for key in (TIME, LOG, OFFSET))
+        places = (c.numbers()[inner].tolist() for c in frame.columns_for((TIME, LOG, OFFSET)))
         for row, *place in zip(inner.tolist(), *places, strict=True):
             yield _Hit(tuple(place), source, block, row)
 
@@ -170,7 +181,8 @@ def _affordable(hits: list[_Hit]) -> list[_Hit]:
 
 
 def _fetch_from_block(hits: list[_Hit]) -> tuple[dict[Place, dict[str, Any]], int]:
-    table = hits[0].source.whole_block(hits[0].block).take(np.array([hit.row for hit in hits]))
+    _, source, block, _ = hits[0]
+    table = source.frame(range(block, block + 1)).take(np.array([hit.row for hit in hits]))
     tags = table.column(TAG).plain().to_pylist()
     events = {}
     for hit, tag, record in zip(hits, tags, records_of(table), strict=True):

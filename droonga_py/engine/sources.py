@@ -2,7 +2,7 @@
 
 import abc
 import bisect
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from droonga_py.columns.column import LOG, OFFSET, TIME, Column, Key, Kind, Mask, Part
 from droonga_py.columns.decode import decode_log
-from droonga_py.columns.frame import Frame, Table
+from droonga_py.columns.frame import Directory, Frame, Table
 from droonga_py.columns.parquet import ParquetFile
 from droonga_py.columns.text_index import TextIndex
 from droonga_py.engine.cache import Cache
@@ -20,7 +20,7 @@ from droonga_py.model.limits import KIB, MIB
 from droonga_py.query.plans import Place, Selection
 from droonga_py.store.sources import LogRange, Segment, ShardView, segment_paths
 
-_decoded: Cache[Any] = Cache(128 * MIB, lambda held: held.nbytes + KIB)
+_decoded: Cache[Any] = Cache(96 * MIB, lambda held: held.nbytes + KIB)
 _files: Cache[ParquetFile] = Cache(32 * MIB, lambda file: file.nbytes)
 _indexes: Cache[TextIndex] = Cache(128, lambda _: 1)  # each holds a thread and some mappings
 
@@ -40,9 +40,6 @@ class Source(abc.ABC):
     def frame(self, blocks: range) -> Frame:
         """Decodes only the columns that are asked for."""
 
-    def whole_block(self, block: int) -> Frame:
-        return self.frame(range(block, block + 1))
-
     def text_index(self, text_fields: tuple[str, ...]) -> TextIndex | None:
         return None
 
@@ -56,6 +53,9 @@ class Source(abc.ABC):
     @cached_property
     def all_blocks(self) -> Frame:
         return self.frame(range(len(self.blocks[1])))
+
+    def overlaps(self, selection: Selection) -> bool:
+        return self.last_time >= selection.since and self.first_time < selection.until
 
     def blocks_of(self, start: int, stop: int) -> range:
         starts = self.blocks[0]
@@ -119,23 +119,13 @@ class SegmentSource(Source):
     def frame(self, blocks: range) -> Frame:
         return _SegmentFrame(self._segment.name, self._file, blocks)
 
-    def whole_block(self, block: int) -> Frame:
-        def load() -> Table:
-            keys = self._file.footer.keys
-            columns = self._file.read(keys, range(block, block + 1))
-            return Table(len(columns[keys.index(TIME)]), dict(zip(keys, columns, strict=True)))
-
-        table: Table = _decoded.get((self._segment.name, block), load)
-        return table
-
     def text_index(self, text_fields: tuple[str, ...]) -> TextIndex | None:
-        if self._segment.indexed != text_fields:
+        name, checksum = self._segment.name, self._segment.index_checksum
+        if self._segment.indexed != text_fields or checksum is None:
             return None
         try:
-            return _indexes.get(
-                self._segment.name, lambda: TextIndex(self._paths()[1], text_fields)
-            )
-        except (OSError, ValueError):  # there is none, or it is damaged: a scan is still right
+            return _indexes.get(name, lambda: TextIndex(self._paths()[1], text_fields, checksum))
+        except (OSError, ValueError):  # it is damaged, and a scan is still right
             return None
 
     def may_hold(self, key: Key, text: str) -> Mask | None:
@@ -153,24 +143,32 @@ class _SegmentFrame(Frame):
         self.count = file.footer.starts[blocks.stop] - file.footer.starts[blocks.start]
 
     @property
-    def keys(self) -> Collection[Key]:
-        return self._file.numbers.keys()
+    def directory(self) -> Directory:
+        return self._file.directory
+
+    def columns_for(self, keys: Sequence[Key]) -> list[Column]:
+        held = {key: _decoded.peek((self._name, self._blocks, key)) for key in keys}
+        if missing := [key for key, column in held.items() if column is None]:
+            for key, column in zip(missing, self._file.read(missing, self._blocks), strict=True):
+                held[key] = _narrowed(column) if self._is_worth_narrowing(key) else column
+                _decoded.put((self._name, self._blocks, key), held[key])
+        return list(held.values())
+
+    def _is_worth_narrowing(self, key: Key) -> bool:
+        return len(self._blocks) > 1 and (key.part is Part.RECORD or key.kind is Kind.TEXT)
 
     def column(self, key: Key) -> Column:
-        column: Column = _decoded.get((self._name, self._blocks, key), lambda: self._read(key))
-        return column
+        return self.columns_for([key])[0]
 
     def coded(self, key: Key) -> Column:
         if key in self._file.footer.coded:
             return self.column(key)
-        column: Column = _decoded.get(
-            (self._name, self._blocks, key, "coded"), lambda: _narrowed(self._read(key).coded())
-        )
-        return column
 
-    def _read(self, key: Key) -> Column:
-        column = self._file.read([key], self._blocks)[0]
-        return _narrowed(column) if key.part is Part.RECORD or key.kind is Kind.TEXT else column
+        def load() -> Column:
+            return _narrowed(self._file.read([key], self._blocks)[0].coded())
+
+        column: Column = _decoded.get((self._name, self._blocks, key, "coded"), load)
+        return column
 
 
 def _narrowed(column: Column) -> Column:
@@ -196,5 +194,4 @@ def open_sources(views: Iterable[ShardView], selection: Selection) -> list[Sourc
     for view in views:
         sources += (SegmentSource(view.folder, segment) for segment in view.segments)
         sources += map(TailSource, view.tail)
-    since, until = selection.since, selection.until
-    return [source for source in sources if source.last_time >= since and source.first_time < until]
+    return [source for source in sources if source.overlaps(selection)]

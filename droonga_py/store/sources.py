@@ -1,8 +1,10 @@
 """Descriptions of stored events, which the node hands to workers in place of the events."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
+import xxhash
 
 
 class Segment(msgspec.Struct, frozen=True):
@@ -16,8 +18,9 @@ class Segment(msgspec.Struct, frozen=True):
     last_offset: int
     disk_bytes: int
     memory_bytes: int  # once decoded, which is what limits a merge
-    checksum: str  # XXH3-128 of the Parquet file
+    checksum: str
     indexed: tuple[str, ...] | None  # the text fields at the time of indexing
+    index_checksum: str | None = None  # None where indexing found no text
 
     def paths(self, folder: str | Path) -> tuple[Path, Path]:
         return segment_paths(folder, self.name)
@@ -25,6 +28,15 @@ class Segment(msgspec.Struct, frozen=True):
 
 def segment_paths(folder: str | Path, name: str) -> tuple[Path, Path]:
     return Path(folder, f"{name}.parquet"), Path(folder, f"{name}.index")
+
+
+def checksum_of(paths: Iterable[Path]) -> str:
+    digest = xxhash.xxh3_128()
+    for path in paths:
+        with path.open("rb") as file:
+            while piece := file.read(1 << 18):
+                digest.update(piece)
+    return digest.hexdigest()
 
 
 class LogRange(msgspec.Struct, frozen=True):

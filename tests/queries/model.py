@@ -160,7 +160,11 @@ def field(event, name):
 
 def identity(value):
     """Equal for values that share a group."""
-    return (text(value), None) if text(value) is not None else (None, json.dumps(value, sort_keys=True))
+    return (
+        (text(value), None)
+        if text(value) is not None
+        else (None, json.dumps(value, sort_keys=True))
+    )
 
 
 def aggregate(function, name, events):

@@ -14,7 +14,21 @@ STRINGS = [
     *("Straße", "STRASSE", "ΟΔΟΣ", "日本語のログ", "本日 error", "a\nb", "true", "null", "app.web"),
     *("7", "007", "7.0", "-1.5", "1e3", "200", "18446744073709551615", " 7", "1e999"),
 ]
-NUMBERS = [0, 7, -7, 200, 1000, 7.0, -1.5, 0.25, -0.0, 2**53 + 1, float(2**53), 2**63 - 1, 2**64 - 1]
+NUMBERS = [
+    0,
+    7,
+    -7,
+    200,
+    1000,
+    7.0,
+    -1.5,
+    0.25,
+    -0.0,
+    2**53 + 1,
+    float(2**53),
+    2**63 - 1,
+    2**64 - 1,
+]
 TERMS = [
     *("reset", "RESET", "connection reset", "reset connection", "re*", "*set", "*ese*", "re-s*"),
     *("strasse", "οδος", "日本", "本語の", "ログ", "error", "peer", "7", "7.0", "007", "200", "2*"),
@@ -24,7 +38,9 @@ TERMS = [
 scalars = st.sampled_from([*STRINGS, *NUMBERS, True, False, None, float("nan"), float("inf")])
 values = st.recursive(
     scalars,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3)
+    ),
     max_leaves=5,
 )
 records = st.dictionaries(st.sampled_from(KEYS), scalars | values, max_size=5)
@@ -45,7 +61,9 @@ terms = st.one_of(
 )
 queries = st.recursive(
     terms,
-    lambda inner: st.tuples(st.sampled_from(["and", "or"]), inner, inner) | st.tuples(st.just("not"), inner),
+    lambda inner: (
+        st.tuples(st.sampled_from(["and", "or"]), inner, inner) | st.tuples(st.just("not"), inner)
+    ),
     max_leaves=4,
 )
 periods = st.just((None, None)) | st.tuples(st.none() | times, st.none() | times)

@@ -27,7 +27,9 @@ def test_any_mix_of_tail_segments_indexes_and_spills(data):
         "columns": data.draw(st.sampled_from([256, 2])),
         "paths": data.draw(st.sampled_from([1024, 3])),
     }
-    batches = data.draw(st.lists(st.lists(strategies.events, min_size=1, max_size=16), min_size=1, max_size=4))
+    batches = data.draw(
+        st.lists(st.lists(strategies.events, min_size=1, max_size=16), min_size=1, max_size=4)
+    )
     with small_store(**layout) as store:
         events, places = [], []
         for batch in batches:

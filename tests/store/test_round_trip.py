@@ -67,7 +67,9 @@ odd_scalars = st.one_of(
     st.builds(msgpack.Timestamp, st.integers(-(2**63), 2**63 - 1), st.integers(0, 10**9 - 1)),
     st.builds(msgpack.Timestamp, st.integers(0, 2**33), st.integers(0, 10**9 - 1)),
 )
-plain_keys = st.sampled_from(["a", "A", "b", "a.b", "", "c0", "_tag", "k" * 300]) | st.text(max_size=3)
+plain_keys = st.sampled_from(["a", "A", "b", "a.b", "", "c0", "_tag", "k" * 300]) | st.text(
+    max_size=3
+)
 odd_keys = st.sampled_from([None, True, 1, 1.5, [1, "a"], b"a", b"\xff", BadText(b"k\xe9"), "1"])
 
 
@@ -85,7 +87,9 @@ any_records = st.one_of(
     st.text(max_size=5),
 )
 # One odd record sends its whole batch down the careful path, so some batches have none.
-batches = st.lists(plain_records, min_size=1, max_size=6) | st.lists(any_records, min_size=1, max_size=6)
+batches = st.lists(plain_records, min_size=1, max_size=6) | st.lists(
+    any_records, min_size=1, max_size=6
+)
 
 
 def entries(records):
@@ -101,7 +105,9 @@ def read_back(call, limit=100_000):
     return [exact(event["record"]) for event in events]
 
 
-@given(st.lists(batches, min_size=1, max_size=3), st.sampled_from([256, 2]), st.sampled_from([1024, 2]))
+@given(
+    st.lists(batches, min_size=1, max_size=3), st.sampled_from([256, 2]), st.sampled_from([1024, 2])
+)
 def test_in_the_log_then_sealed_then_merged(some, columns, paths):
     with small_store(columns=columns, paths=paths) as store:
 
