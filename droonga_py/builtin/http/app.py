@@ -2,8 +2,7 @@
 
 import io
 from collections.abc import Awaitable, Callable
-from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 from starlette.applications import Starlette
@@ -28,7 +27,9 @@ from droonga_py.model.values import Record, to_json
 from droonga_py.plugin import Caller, Node, pack
 from droonga_py.plugin.budget import Account
 
-_INLINE_BYTES = 64 * KIB  # a larger body is read in a thread, so that the node goes on serving
+T = TypeVar("T")
+
+_INLINE_BYTES = 64 * KIB
 _BODY_SECONDS = 300
 _WRITE_SECONDS = 120
 _HEADERS = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
@@ -48,7 +49,9 @@ class Routes:
         try:
             caller = self._admit(http)
             with self._node.read_budget.account() as account:
-                request = from_json(await _read_body(http, account, JSON_BYTES))
+                request = await self._decoded(
+                    await _read_body(http, account, JSON_BYTES), from_json
+                )
                 if isinstance(request, dict) and request.get("replyTo") not in (None, "self"):
                     raise InvalidRequest("over HTTP the response is the reply; replyTo is self")
                 outcome = await _while_connected(http, lambda: self._node.run(request, caller))
@@ -76,14 +79,19 @@ class Routes:
     async def _store(self, http: Request, tag: str, body: bytes) -> Record:
         named = http.headers.get("idempotency-key")
         key = pack(["http", tag, named]) if named else None
-        read = partial(read_events, body, http.headers.get("content-type", ""), tag, key)
-        small = len(body) <= _INLINE_BYTES
-        parts = read() if small else await trio.to_thread.run_sync(read, limiter=self._readers)
+        content_type = http.headers.get("content-type", "")
+        parts = await self._decoded(body, lambda data: read_events(data, content_type, tag, key))
         write = self._node.write()
         for part in parts:
             await write.ingest(part)
         await write.committed()
         return {"added": write.added, "diverted": write.diverted}
+
+    async def _decoded(self, body: bytes, decode: Callable[[bytes], T]) -> T:
+        """A large body is decoded in a thread, so that the node goes on serving."""
+        if len(body) <= _INLINE_BYTES:
+            return decode(body)
+        return await trio.to_thread.run_sync(decode, body, limiter=self._readers)
 
     def _admit(self, http: Request) -> Caller:
         check_origin(http, uses_tokens=self._node.uses_tokens, listen_host=self._listen_host)
