@@ -41,13 +41,13 @@ class SmallShard:
 
     def seal(self):
         if self.tail:
-            self.segments += jobs.seal(self.folder, uuid.uuid4().hex, self.tail, self.rules)
+            self.segments += jobs.seal(self.folder, uuid.uuid4().hex, self.rules, self.tail, set())
             self.tail = []
 
     def merge(self):
         self.seal()
         if self.segments:
-            self.segments = jobs.merge(self.folder, uuid.uuid4().hex, self.segments, self.rules)
+            self.segments = jobs.merge(self.folder, uuid.uuid4().hex, self.rules, self.segments)
 
 
 class SmallStore:

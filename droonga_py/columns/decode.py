@@ -1,8 +1,7 @@
-"""Turns ranges of a log into a table."""
+"""Turns a log's records into a table."""
 
 import functools
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -17,7 +16,6 @@ from droonga_py.model.events import SentTime, array_header, event_time
 from droonga_py.model.limits import KIB
 from droonga_py.model.times import SECOND
 from droonga_py.store import log
-from droonga_py.store.sources import LogRange
 
 # Decoded records take ten times their bytes and more, so few are alive at once.
 _SLICE_BYTES = 512 * KIB
@@ -33,18 +31,14 @@ def _reader_of(log_id: int) -> EntryReader:
     return EntryReader()
 
 
-def decode_log(ranges: Iterable[LogRange]) -> Table:
+def decode_log(log_id: int, records: Iterable[log.Record]) -> Table:
     builder = TableBuilder()
-    for piece in ranges:
-        records = log.read(piece.log, Path(piece.path), piece.start, piece.end)
-        for heads, entries in _slices(records):
-            _add_slice(builder, piece.log, heads, entries)
-    return builder.build()
+    for heads, entries in _slices(records):
+        _add_slice(builder, log_id, heads, entries)
+    return builder.build() if builder.count else Table(0, {})
 
 
-def _slices(
-    records: Iterable[tuple[log.Head, memoryview]],
-) -> Iterator[tuple[list[log.Head], list[memoryview]]]:
+def _slices(records: Iterable[log.Record]) -> Iterator[tuple[list[log.Head], list[memoryview]]]:
     """Small records are decoded together, since each call has a fixed cost."""
     heads, entries, size = [], [], 0
     for head, data in records:
@@ -69,7 +63,8 @@ def _add_slice(
     arrivals = np.repeat([head.arrival for head in heads], counts)
     builder.add(TIME, Column(pa.array(_times(sent_times, arrivals))))
     builder.add(LOG, Column(pa.array(np.full(count, log_id))))
-    builder.add(OFFSET, Column(pa.array(np.arange(count) + heads[0].offset)))
+    gaps = np.array([head.offset for head in heads]) - np.cumsum([0, *counts[:-1]])
+    builder.add(OFFSET, Column(pa.array(np.arange(count) + np.repeat(gaps, counts))))
     builder.add(TAG, Column(coded.take(np.repeat(np.arange(len(tags)), lengths))))
     for key, column in pieces:
         builder.add(key, column)

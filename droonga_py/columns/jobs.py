@@ -1,6 +1,6 @@
-"""The two jobs that write segments. Neither changes the shard: the node commits their result."""
+"""The jobs that write segments. None changes the shard: the node commits their result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 
 import msgspec
@@ -13,7 +13,7 @@ from droonga_py.columns.decode import decode_log
 from droonga_py.columns.frame import Table
 from droonga_py.columns.parquet import ParquetFile, write_parquet
 from droonga_py.columns.text_index import Texts, index_files, texts_to_index, write_index
-from droonga_py.store import files
+from droonga_py.store import files, log
 from droonga_py.store.sources import (
     INDEX_FROM_BYTES,
     LogRange,
@@ -28,18 +28,30 @@ from droonga_py.store.sources import (
 _OWN_FILE_SHARE = 8
 
 
-def seal(folder: str, job: str, ranges: list[LogRange], rules: SegmentRules) -> list[Segment]:
+def seal(
+    folder: str, job: str, rules: SegmentRules, ranges: list[LogRange], left_out: Set[int]
+) -> list[Segment]:
     """Write quickly and without an index: most of these segments are merged soon.
 
     Every file's name starts with `job`, so that the node can clear up after a failure.
     """
-    parts = enumerate(_partitions(decode_log(ranges), rules.span))
+    records = log.read(ranges)
+    if left_out:
+        records = (one for one in log.single_events(records) if one[0].offset not in left_out)
+    table = decode_log(ranges[0].log, records)
+    parts = enumerate(_partitions(table, rules.span) if table.count else ())
     segments = [_write(folder, f"{job}-{number}", part, compact=False) for number, part in parts]
     files.sync(Path(folder))
     return segments
 
 
-def merge(folder: str, job: str, segments: list[Segment], rules: SegmentRules) -> list[Segment]:
+def try_decoding(ranges: list[LogRange], offsets: Sequence[int]) -> None:
+    """Fails as a seal of these events alone would."""
+    wanted, events = set(offsets), log.single_events(log.read(ranges))
+    decode_log(ranges[0].log, (event for event in events if event[0].offset in wanted))
+
+
+def merge(folder: str, job: str, rules: SegmentRules, segments: list[Segment]) -> list[Segment]:
     # Indexing comes second, when all but the text has left memory.
     written = list(_write_merged(folder, job, segments, rules))
     pa.default_memory_pool().release_unused()

@@ -18,6 +18,7 @@ from droonga_py.columns.text_index import TextIndex
 from droonga_py.engine.cache import Cache
 from droonga_py.model.limits import KIB, MIB
 from droonga_py.query.plans import Place, Selection
+from droonga_py.store import log
 from droonga_py.store.sources import LogRange, Segment, ShardView, segment_paths
 
 _decoded: Cache[Any] = Cache(96 * MIB, lambda held: held.nbytes + KIB)
@@ -62,7 +63,7 @@ class Source(abc.ABC):
         return range(bisect.bisect_right(starts, start) - 1, bisect.bisect_left(starts, stop))
 
     def rows_before(self, place: Place) -> int:
-        time, log, offset = place
+        time, log_id, offset = place
         if not self.first_time <= time <= self.last_time:
             return 0 if time < self.first_time else self.count
         starts, last_times = self.blocks
@@ -72,9 +73,9 @@ class Source(abc.ABC):
             row, ties_end = (
                 int(np.searchsorted(moments, time, side)) for side in ("left", "right")
             )
-            if log >= 0 and row < ties_end:
+            if log_id >= 0 and row < ties_end:
                 logs, offsets = (frame.column(key).numbers()[row:ties_end] for key in (LOG, OFFSET))
-                row += int(((logs < log) | ((logs == log) & (offsets < offset))).sum())
+                row += int(((logs < log_id) | ((logs == log_id) & (offsets < offset))).sum())
             if row < frame.count:
                 return starts[block] + row
         return self.count
@@ -85,7 +86,7 @@ class Source(abc.ABC):
 
 class TailSource(Source):
     def __init__(self, piece: LogRange) -> None:
-        self._table: Table = _decoded.get(piece, lambda: decode_log([piece]))
+        self._table: Table = _decoded.get(piece, lambda: decode_log(piece.log, log.read([piece])))
         moments = self._table.column(TIME).numbers()
         self.count, self.nbytes = self._table.count, self._table.nbytes
         self.first_time, self.last_time = int(moments[0]), int(moments[-1])
@@ -147,7 +148,7 @@ class _SegmentFrame(Frame):
         return self._file.directory
 
     def columns_for(self, keys: Sequence[Key]) -> list[Column]:
-        held = {key: _decoded.peek((self._name, self._blocks, key)) for key in keys}
+        held: dict[Key, Any] = {key: _decoded.peek((self._name, self._blocks, key)) for key in keys}
         if missing := [key for key, column in held.items() if column is None]:
             for key, column in zip(missing, self._file.read(missing, self._blocks), strict=True):
                 held[key] = _narrowed(column) if self._is_worth_narrowing(key) else column

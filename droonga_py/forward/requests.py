@@ -22,7 +22,7 @@ from droonga_py.model.events import (
     receipt_for,
     runs,
 )
-from droonga_py.model.limits import MESSAGE_WRAPPERS, NESTING, TAG_BYTES
+from droonga_py.model.limits import MESSAGE_CONTAINERS, MESSAGE_WRAPPERS, NESTING, TAG_BYTES
 from droonga_py.model.messages import MESSAGE_TAG
 from droonga_py.model.values import nests_too_deep, pack, unpack
 
@@ -190,7 +190,8 @@ def read_messages(batch: Batch) -> Iterator[tuple[Any, bytes | None]]:
             problem = f"the message is nested deeper than {NESTING} levels"
         else:
             try:
-                request = unpack(memoryview(decode_entry(entry).record))
+                packed = memoryview(decode_entry(entry).record)
+                request = unpack(packed, max_containers=MESSAGE_CONTAINERS)
             except ValueError as error:
                 problem = f"the message is malformed: {error}"
         yield (Malformed(problem, b"", MESSAGE_TAG, key) if problem else request), key

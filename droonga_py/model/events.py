@@ -16,6 +16,7 @@ from droonga_py.model import times
 from droonga_py.model.limits import BATCH_BYTES, BATCH_EVENTS
 from droonga_py.model.values import Record, pack, unpack
 
+ERROR_TAG = "droonga.error"  # of the events in `_errors`
 ENTRY_HEADER = b"\x92"  # an entry is the array [time, record]
 
 PlainTime = int | float | Ext | None
@@ -119,7 +120,7 @@ def event_record(sent: bytes | memoryview) -> Record:
     """The record of an event, from the second element of its entry."""
     try:
         record = unpack(sent)
-    except ValueError:  # a timestamp extension of impossible size, which framing does not notice
+    except ValueError:  # what framing does not notice, such as a timestamp of impossible size
         return {"malformed": bytes(sent)}
     if isinstance(record, bytes):
         record = record.decode(errors="backslashreplace")

@@ -7,6 +7,7 @@ FRAME_BYTES = 256 * MIB  # Fluentd's largest chunk; applies again after inflatin
 EVENT_BYTES = 16 * MIB
 NESTING = 200
 MESSAGE_WRAPPERS = 3  # the levels around a record in an `add`: envelope, body and list
+MESSAGE_CONTAINERS = 500_000  # the node itself decodes a message, and these swell the most
 TAG_BYTES = 1 * KIB
 
 # Large input is cut into batches of about this size, which bounds memory in every later step.

@@ -5,6 +5,7 @@ str-keyed dict of values.
 """
 
 import contextlib
+import itertools
 from typing import Any
 
 import msgpack
@@ -17,6 +18,7 @@ from droonga_py.model.limits import NESTING
 Record = dict[str, Any]
 
 _UNPACKER_LEVELS = 1024  # where msgpack's C unpacker raises StackError
+_ESCAPED_FOUR_TIMES = "\\" * 15 + '"'
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -37,15 +39,24 @@ def _within_64_bits(value: Any) -> Any:
     return str(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
 
 
-def unpack(data: bytes | memoryview) -> Any:
-    """Decode any msgpack to a value, making only the changes that docs/events.md lists."""
+def unpack(data: bytes | memoryview, *, max_containers: int | None = None) -> Any:
+    """Decode any msgpack to a value, making only the changes that docs/events.md lists.
+
+    Raises ValueError, also on meeting more than `max_containers` maps and lists.
+    """
+    hooks: dict[str, Any] = {"object_pairs_hook": _record}
+    if max_containers is not None:
+        seen = itertools.count(1)
+
+        def counted(container: Any) -> Any:
+            if next(seen) > max_containers:
+                raise ValueError(f"it holds more than {max_containers} maps and lists")
+            return container
+
+        hooks = {"object_pairs_hook": lambda pairs: _record(counted(pairs)), "list_hook": counted}
     return _normalized(
         msgpack.unpackb(
-            data,
-            unicode_errors="backslashreplace",
-            strict_map_key=False,
-            object_pairs_hook=_record,
-            ext_hook=Ext,
+            data, unicode_errors="backslashreplace", strict_map_key=False, ext_hook=Ext, **hooks
         )
     )
 
@@ -76,7 +87,10 @@ def _normalized(value: Any) -> Any:
 def _key_text(key: Any) -> str:
     if type(key) is bytes:
         return key.decode(errors="backslashreplace")
-    return to_json(_normalized(key)).decode()
+    text = to_json(_normalized(key)).decode()
+    if _ESCAPED_FOUR_TIMES in text:  # each further level would double the size
+        raise ValueError("maps are keys of keys more than four deep")
+    return text
 
 
 def nests_too_deep(*packed: bytes | memoryview, wrappers: int = 0) -> bool:

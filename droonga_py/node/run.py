@@ -20,7 +20,8 @@ from droonga_py.node.settings import Settings
 from droonga_py.node.status import store_problems
 from droonga_py.plugin.blame import first_cause
 from droonga_py.proxy.access import Access
-from droonga_py.shard.keeper import JOBS, Keeper
+from droonga_py.shard.culprits import JOBS
+from droonga_py.shard.keeper import Keeper
 from droonga_py.shard.store import Store
 from droonga_py.store.folder import DataFolder, open_folder
 from droonga_py.workers.pool import Pool

@@ -9,7 +9,14 @@ from msgspec import Raw
 from droonga_py.catalog.routes import compile_pattern
 from droonga_py.catalog.schema import ERRORS, Catalog, Route
 from droonga_py.forward.payload import KEPT_OF_OVERSIZED, Excerpt
-from droonga_py.model.events import Batch, Malformed, batches_of, decode_entry, event_time
+from droonga_py.model.events import (
+    ERROR_TAG,
+    Batch,
+    Malformed,
+    batches_of,
+    decode_entry,
+    event_time,
+)
 from droonga_py.model.limits import EVENT_BYTES
 from droonga_py.model.messages import MESSAGE_TAG
 from droonga_py.model.times import format_time
@@ -17,8 +24,6 @@ from droonga_py.model.values import Record, pack
 from droonga_py.proxy.screening import screen
 from droonga_py.shard.dataset import ShardedDataset
 from droonga_py.shard.store import Store, Write
-
-ERROR_TAG = "droonga.error"
 
 _REMEMBERED_TAGS = 16_384  # tags are unbounded: Docker's are container ids
 

@@ -1,6 +1,7 @@
 """Background work on the store: sealing logs, merging segments and deleting what is replaced."""
 
 import contextlib
+import itertools
 import logging
 import secrets
 import sqlite3
@@ -14,10 +15,11 @@ from droonga_py.catalog.schema import ERRORS
 from droonga_py.model.errors import DiskFull, DroongaError
 from droonga_py.model.limits import KIB
 from droonga_py.model.times import UNITS
+from droonga_py.shard.culprits import JOBS, divert_culprit, find_culprit
 from droonga_py.shard.dataset import ShardedDataset
 from droonga_py.shard.log_file import LogFile
 from droonga_py.shard.merge_policy import next_merge
-from droonga_py.shard.shard import Shard
+from droonga_py.shard.shard import FILE_WEIGHT, Shard
 from droonga_py.shard.store import NODE_BACKLOG, Store
 from droonga_py.store import files
 from droonga_py.store.sources import Segment
@@ -25,7 +27,6 @@ from droonga_py.workers.pool import Pool
 
 logger = logging.getLogger(__name__)
 
-JOBS = "droonga_py.columns.jobs"
 ERRORS_LIFE = UNITS["w"]
 
 _TICK_SECONDS = 0.05
@@ -34,7 +35,9 @@ _QUIET_SECONDS = 0.5  # without a write, after which a burst is taken to be over
 _SMALL_FILE_BYTES = 256 * KIB  # not worth a segment until it has been quiet for longer
 _SMALL_QUIET_SECONDS = 5
 _OLDEST_FILE_SECONDS = 60
-_MAX_RETRY_SECONDS = 30
+_SEAL_RETRY_SECONDS = 3
+_FAILURES_BEFORE_SEARCH = 3  # for an event that causes them
+_MERGE_RETRY_SECONDS = 30
 
 
 class Keeper:
@@ -57,6 +60,8 @@ class Keeper:
                     for file in shard.sealable_files():
                         file.sealing = True
                         nursery.start_soon(self._seal, dataset, shard, file)
+                # Seals go first: writers wait for them, while a merge only makes queries quicker.
+                for dataset, shard in self._store.each_shard() if self._has_spare_worker() else ():
                     if self._may_merge(shard) and (inputs := self._merge_inputs(dataset, shard)):
                         self._merging.add(shard)
                         nursery.start_soon(self._merge, dataset, shard, inputs)
@@ -114,11 +119,27 @@ class Keeper:
             await shard.commit_seal(file, segments)
             self._store.pins.retire([file.path])
 
-        delay = 0.1
         ranges = file.ranges(shard.log_id)
-        while not shard.failure and not await self._attempt("seal", dataset, shard, ranges, commit):
-            await trio.sleep(delay)
-            delay = min(2 * delay, _MAX_RETRY_SECONDS / 10)
+        left_out: set[int] = set()
+        for failures in itertools.count(1):
+            if shard.failure or await self._attempt(
+                "seal", dataset, shard, commit, ranges, left_out
+            ):
+                return
+            await trio.sleep(min(0.1 * failures**2, _SEAL_RETRY_SECONDS))
+            if failures % _FAILURES_BEFORE_SEARCH:
+                continue
+            suspects = [offset for offset in file.offsets if offset not in left_out]
+            with contextlib.suppress(DroongaError, OSError):
+                if culprit := await find_culprit(self._pool, ranges, suspects):
+                    whole = dataset.settings.on_error == "whole"
+                    await divert_culprit(self._store, ranges, *culprit, whole=whole)
+                    left_out.add(culprit[0])
+
+    def _has_spare_worker(self) -> bool:
+        shards = (shard for _, shard in self._store.each_shard())
+        unsealed = sum(file.weight for shard in shards for file in shard.files if file.closed)
+        return bool(self._flushes) or unsealed < self._max_merges * FILE_WEIGHT * 1.5
 
     def _may_merge(self, shard: Shard) -> bool:
         if shard in self._merging or len(self._merging) >= self._max_merges:
@@ -146,12 +167,12 @@ class Keeper:
         try:
             self._store.check_space()
             # A worker's death is usually a single event; anything else will need time to mend.
-            done = await self._attempt("merge", dataset, shard, inputs, commit)
-            done = done or await self._attempt("merge", dataset, shard, inputs, commit)
+            done = await self._attempt("merge", dataset, shard, commit, inputs)
+            done = done or await self._attempt("merge", dataset, shard, commit, inputs)
         except DiskFull:
             done = False
         if not done:
-            self._resting[shard] = trio.current_time() + _MAX_RETRY_SECONDS
+            self._resting[shard] = trio.current_time() + _MERGE_RETRY_SECONDS
         self._merging.remove(shard)
         self._store.changed.notify()
 
@@ -160,24 +181,19 @@ class Keeper:
         function: str,
         dataset: ShardedDataset,
         shard: Shard,
-        inputs: object,
         commit: Callable[[list[Segment]], Awaitable[None]],
+        *inputs: object,
     ) -> bool:
-        work, job, folder = (
-            f"a {function} in shard {shard.id}",
-            secrets.token_hex(8),
-            shard.segment_folder,
-        )
+        work = f"a {function} in shard {shard.id}"
+        folder, job = shard.segment_folder, secrets.token_hex(8)
         segments = None
         try:
-            segments = await self._pool.call(
-                f"{JOBS}:{function}", str(folder), job, inputs, dataset.rules
-            )
+            arguments = (str(folder), job, dataset.rules, *inputs)
+            segments = await self._pool.call(f"{JOBS}:{function}", *arguments)
             await commit(segments)
         except (DroongaError, sqlite3.Error) as error:
-            if self.problems.get(work) != (
-                problem := f"{work} failed, and will be retried: {error}"
-            ):
+            problem = f"{work} failed, and will be retried: {error}"
+            if self.problems.get(work) != problem:
                 logger.warning("%s", problem)
             self.problems[work] = problem
             # A commit that failed may yet be on disk, so then the files stay until a restart.
@@ -201,7 +217,7 @@ class Keeper:
                     await self._swap(shard, expired, [])
                 except sqlite3.Error as error:
                     logger.warning("old errors cannot be dropped yet: %s", error)
-                    self._resting[shard] = trio.current_time() + _MAX_RETRY_SECONDS
+                    self._resting[shard] = trio.current_time() + _MERGE_RETRY_SECONDS
 
     async def _delete_unused(self) -> None:
         if paths := self._store.pins.take_unused():

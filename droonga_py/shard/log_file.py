@@ -33,6 +33,10 @@ class LogFile:
     _cuts: list[int] = field(default_factory=lambda: [0])
     _weight_at_cut: int = 0
 
+    @property
+    def offsets(self) -> range:
+        return range(int(self.path.stem), self.end_offset)
+
     def note(self, head: Head, size: int) -> None:
         """Account for a record that is on disk."""
         if self.weight - self._weight_at_cut >= _PIECE_BYTES:

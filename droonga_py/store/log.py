@@ -5,17 +5,20 @@
 A file is named after the offset of its first event. An offset counts the shard's events.
 """
 
+import itertools
 import logging
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 import xxhash
 
 from droonga_py.model.errors import ShardUnavailable
+from droonga_py.model.events import Batch
 from droonga_py.store import files
+from droonga_py.store.sources import LogRange
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +40,9 @@ class Head(msgspec.Struct, frozen=True, array_like=True, tag="events"):
     @property
     def count(self) -> int:
         return sum(count for _, count in self.tags)
+
+
+Record = tuple[Head, memoryview]  # the second is the entries
 
 
 def damaged(path: Path, position: int) -> ShardUnavailable:
@@ -75,8 +81,12 @@ def _decode(log: int, data: memoryview, start: int) -> tuple[Head, memoryview, i
     return _decode_head(head), entries, end
 
 
-def read(log: int, path: Path, start: int, end: int) -> Iterator[tuple[Head, memoryview]]:
-    """The records between two positions that are known to be committed."""
+def read(ranges: Iterable[LogRange]) -> Iterator[Record]:
+    for piece in ranges:
+        yield from _read(piece.log, Path(piece.path), piece.start, piece.end)
+
+
+def _read(log: int, path: Path, start: int, end: int) -> Iterator[Record]:
     with path.open("rb") as file:
         file.seek(start)
         data = memoryview(file.read(end - start))
@@ -86,6 +96,16 @@ def read(log: int, path: Path, start: int, end: int) -> Iterator[tuple[Head, mem
             raise damaged(path, start + position)
         head, entries, position = record
         yield head, entries
+
+
+def single_events(records: Iterable[Record]) -> Iterator[Record]:
+    """The same events, as if each had been a record by itself."""
+    for head, entries in records:
+        batch = Batch(head.tags, bytes(entries))
+        for offset, tag, entry in zip(
+            itertools.count(head.offset), batch.each_tag(), batch.split()
+        ):
+            yield msgspec.structs.replace(head, offset=offset, tags=[(tag, 1)]), memoryview(entry)
 
 
 def recover(log: int, path: Path, *, is_last: bool) -> Iterator[tuple[Head, int]]:

@@ -20,7 +20,7 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # numpy would start a thread for each core
     # Arrow's own allocator, and glibc's by default, keep freed columns: a third more at the peak.
     "ARROW_DEFAULT_MEMORY_POOL": "system",
-    "MALLOC_MMAP_THRESHOLD_": str(MIB),
+    "MALLOC_MMAP_THRESHOLD_": str(4 * MIB),
     "MALLOC_TRIM_THRESHOLD_": str(16 * MIB),
 }
 

@@ -1,5 +1,6 @@
 """A disk without room, and a process without file descriptors."""
 
+import base64
 import contextlib
 import errno
 import resource
@@ -123,3 +124,18 @@ def test_running_out_of_file_descriptors(node):
         assert client.receive() == {"ack": "2"}
 
     assert_recovers(node, {1: 10, 2: 10})
+
+
+def test_an_event_that_no_worker_can_hold_goes_to_errors_and_its_neighbours_are_sealed(node):
+    node.expects_tracebacks = True
+    resource.prlimit(node.process.pid, resource.RLIMIT_DATA, (600 << 20, 600 << 20))
+    swelling = b"\x92\x02\x81\xa1a\xdd" + (16_000_000).to_bytes(4) + b"\x80" * 16_000_000
+    with node.connect() as client:
+        client.store("app", [[1, {"n": 1}], swelling, [3, {"n": 3}]])
+
+    node.call("system.flush", {"timeout": 55})
+
+    assert node.records() == [{"n": 1}, {"n": 3}]
+    (error,) = node.records(dataset="_errors")
+    assert (error["name"], base64.b64decode(error["data"])) == ("Unstorable", swelling)
+    assert node.call("system.status")["problems"] == []

@@ -305,3 +305,11 @@ def test_ipv6(start_node):
         client.store("a", [[NOW, {"n": 1}]])
         assert client.call("search", {"count": True})["count"] == 1
     assert answers_udp_heartbeat(socket.AF_INET6, tuple(node.forward))
+
+
+def test_a_message_that_would_swell_is_refused_before_it_is_decoded_whole(node):
+    with node.connect() as client:
+        message = {"type": "add", "dataset": "logs", "body": {"records": [{}] * 600_000}}
+        client.store("droonga.message", [[0, message]])
+    assert node.count() == 0
+    assert "more than 500000 maps" in node.records(dataset="_errors")[0]["reason"]

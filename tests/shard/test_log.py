@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from droonga_py.model.errors import ShardUnavailable
 from droonga_py.store import log
+from droonga_py.store.sources import LogRange
 
 LOG = 7
 payloads = st.lists(st.binary(max_size=60) | st.just(b"\xc1DRL" * 9), min_size=2, max_size=5)
@@ -35,7 +36,7 @@ def test_any_truncation_recovers_a_prefix(contents, data, rubbish):
 
         assert heads == [head for head, _ in records[: len(kept)]]
         assert path.stat().st_size == max(kept, default=0)
-        assert list(log.read(LOG, path, 0, path.stat().st_size)) == records[: len(kept)]
+        assert list(log.read([LogRange(LOG, path, 0, path.stat().st_size)])) == records[: len(kept)]
 
 
 @given(payloads, st.data(), st.booleans())
@@ -51,7 +52,7 @@ def test_any_damage_before_the_tail_is_raised_and_left_alone(contents, data, is_
         with pytest.raises(ShardUnavailable, match="damaged"):
             list(log.recover(LOG, path, is_last=is_last))
         with pytest.raises(ShardUnavailable, match="damaged"):
-            list(log.read(LOG, path, 0, ends[-1]))
+            list(log.read([LogRange(LOG, path, 0, ends[-1])]))
         assert path.read_bytes() == damaged
 
 

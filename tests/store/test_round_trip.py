@@ -184,8 +184,12 @@ def test_extreme_shapes(shapes_node, shape):
         assert read_back(call) == list(map(exact, records))
 
 
-def test_a_timestamp_of_impossible_size_keeps_its_record_as_bytes(node):
-    record = b"\x81\xa2at\xd5\xff\x01\x02"
+@pytest.mark.parametrize(
+    "record",
+    [b"\x81\xa2at\xd5\xff\x01\x02", b"\x81" * 60 + b"\xa1a" + b"\x01" * 60],
+    ids=["a timestamp of impossible size", "keys of keys, whose JSON doubles at each level"],
+)
+def test_a_record_that_cannot_be_decoded_is_kept_as_bytes(node, record):
     with node.connect() as client:
         client.store("t", [[1, {"n": 1}], b"\x92\x02" + record, [3, {"n": 3}]])
     assert node.records() == [{"n": 1}, {"malformed": base64.b64encode(record).decode()}, {"n": 3}]

@@ -131,7 +131,7 @@ class Connection:
     def _reply_frame(self, request: Record, answer: Record) -> bytes:
         try:
             return self._framer.encode([MESSAGE_TAG, int(time.time()), answer])
-        except (TypeError, OverflowError) as error:
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
             failure = PluginError(f"the reply cannot be encoded: {error}")
             return self._reply_frame(request, reply(request, failure))
 
