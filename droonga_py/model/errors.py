@@ -76,6 +76,10 @@ class PluginError(DroongaError):
     pass
 
 
+class PluginTimeout(PluginError):
+    status = 504
+
+
 class StartupError(DroongaError):
     pass
 

@@ -32,6 +32,31 @@ decode_entry = msgspec.msgpack.Decoder(Entry).decode
 _split = msgspec.msgpack.Decoder(list[Raw]).decode
 
 
+class Event(msgspec.Struct, gc=False):
+    """One event, as plugins see it."""
+
+    time: int  # nanoseconds since 1970
+    tag: str
+    record: Record
+
+
+class Emit(msgspec.Struct, frozen=True, array_like=True):
+    """A message that a handler's call sends once it has committed."""
+
+    type: str
+    dataset: str | None
+    body: bytes  # packed
+    hops: int
+
+
+class Follow(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A route's `handle`: once stored, each event becomes a message of this type."""
+
+    type: str
+    dataset: str
+    key: str | None = None  # the field that gives the body's `key`
+
+
 class Batch(msgspec.Struct, frozen=True):
     """Events that are routed, logged and acknowledged together."""
 
@@ -39,6 +64,11 @@ class Batch(msgspec.Struct, frozen=True):
     entries: bytes  # laid end to end
     receipt: bytes | None = None  # the same for a batch that is sent again
     arrival: int = msgspec.field(default_factory=time.time_ns)
+    keys: list[str] | None = None  # in a keyed dataset, each entry's; a nil record deletes its key
+    follow: Follow | None = None
+    emits: tuple[Emit, ...] = ()
+    reply: bytes | None = None  # packed, and kept with the receipt for a caller that asks again
+    subject: str | None = None  # the key that the reply is about
 
     @property
     def count(self) -> int:

@@ -6,11 +6,27 @@ from typing import Any
 import pluggy
 
 from droonga_py.plugin.api import Command, Input, Output
+from droonga_py.plugin.work import Adapter, Function, Handler
 
 PROJECT = "droonga"  # also the entry point group
 
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
+
+
+@hookspec
+def droonga_adapters() -> Iterable[Adapter]:  # type: ignore[empty-body]
+    """The plugin's adapters. `@adapter` is shorthand for this."""
+
+
+@hookspec
+def droonga_handlers() -> Iterable[Handler]:  # type: ignore[empty-body]
+    """The plugin's handlers. `@handler` is shorthand for this."""
+
+
+@hookspec
+def droonga_functions() -> Iterable[Function]:  # type: ignore[empty-body]
+    """The plugin's functions for `collect`. `@function` is shorthand for this."""
 
 
 @hookspec

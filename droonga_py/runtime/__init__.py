@@ -1,0 +1,1 @@
+"""Runs plugins' code. Lives in worker processes, where a failure costs one call."""
