@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from droonga_py.cli.sending.time_field import find_time
-from droonga_py.cli.sending.times import from_line, from_text
+from droonga_py.model.log_times import from_line, from_text
 
 SIX = 1_796_104_800 * 10**9  # 2026-12-01T06:00:00Z
 

@@ -11,9 +11,9 @@ import msgpack
 import msgspec
 
 from droonga_py.cli.sending.time_field import find_time
-from droonga_py.cli.sending.times import Moment, from_line
 from droonga_py.model.errors import InvalidRequest
 from droonga_py.model.json_input import json_to_msgpack
+from droonga_py.model.log_times import Moment, from_line
 from droonga_py.model.times import SECOND
 
 _decode_record = msgspec.json.Decoder(dict[str, Any]).decode

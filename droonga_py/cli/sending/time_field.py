@@ -5,7 +5,7 @@ import re
 from datetime import tzinfo
 from typing import Any
 
-from droonga_py.cli.sending.times import Moment, from_epoch, from_text
+from droonga_py.model.log_times import Moment, from_epoch, from_text
 
 # Best first. Letter case and punctuation do not count, so `@timestamp` and `event_time` are here.
 _USUAL_NAMES = (
