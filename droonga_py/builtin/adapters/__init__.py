@@ -1,0 +1,1 @@
+"""The adapters that a catalog can name without any code. docs/adapters.md describes them."""
