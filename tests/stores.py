@@ -41,18 +41,22 @@ class SmallShard:
 
     def seal(self):
         if self.tail:
-            self.segments += jobs.seal(self.folder, uuid.uuid4().hex, self.rules, self.tail, set())
+            job = uuid.uuid4().hex
+            self.segments += jobs.seal(
+                self.folder, job, self.rules, self.tail, self.end, set()
+            ).segments
             self.tail = []
 
     def merge(self):
         self.seal()
         if self.segments:
-            self.segments = jobs.merge(self.folder, uuid.uuid4().hex, self.rules, self.segments)
+            self.segments = jobs.merge(self.folder, uuid.uuid4().hex, self.rules, self.segments, ())
 
 
 class SmallStore:
     def __init__(self, folder, shards, span):
         self.shards = [SmallShard(folder, log_id, span) for log_id in range(shards)]
+        self.data = self
 
     def dataset(self, name):
         return Dataset()

@@ -42,6 +42,8 @@ def _slices(records: Iterable[log.Record]) -> Iterator[tuple[list[log.Head], lis
     """Small records are decoded together, since each call has a fixed cost."""
     heads, entries, size = [], [], 0
     for head, data in records:
+        if not head.tags:
+            continue
         heads.append(head)
         entries.append(data)
         size += len(data)

@@ -7,18 +7,21 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from droonga_py.columns import tombstones
 from droonga_py.columns.builder import TableBuilder
-from droonga_py.columns.column import OFFSET, TIME
+from droonga_py.columns.column import OFFSET, TIME, Key, Mask, Numbers
 from droonga_py.columns.decode import decode_log
 from droonga_py.columns.frame import Table
 from droonga_py.columns.parquet import ParquetFile, write_parquet
 from droonga_py.columns.text_index import Texts, index_files, texts_to_index, write_index
-from droonga_py.store import files, log
+from droonga_py.store import files, log, records
 from droonga_py.store.sources import (
     INDEX_FROM_BYTES,
     LogRange,
+    Sealed,
     Segment,
     SegmentRules,
+    Tombstones,
     checksum_of,
     segment_paths,
 )
@@ -29,20 +32,48 @@ _OWN_FILE_SHARE = 8
 
 
 def seal(
-    folder: str, job: str, rules: SegmentRules, ranges: list[LogRange], left_out: Set[int]
-) -> list[Segment]:
+    folder: str, job: str, rules: SegmentRules, ranges: list[LogRange], end: int, left_out: Set[int]
+) -> Sealed:
     """Write quickly and without an index: most of these segments are merged soon.
 
     Every file's name starts with `job`, so that the node can clear up after a failure.
     """
-    records = log.read(ranges)
+    logged = log.read(ranges)
     if left_out:
-        records = (one for one in log.single_events(records) if one[0].offset not in left_out)
-    table = decode_log(ranges[0].log, records)
+        logged = (one for one in log.single_events(logged) if one[0].offset not in left_out)
+    changes, erasures = records.Changes(), dict[int, bytes]()
+
+    def noted() -> Iterator[log.Record]:
+        for head, entries in logged:
+            if head.erases:
+                erasures[head.offset] = head.erases
+            if rules.keyed:
+                changes.note(head, entries)
+            yield head, entries
+
+    table = decode_log(ranges[0].log, noted())
+    dead = tombstones.union(map(tombstones.decode, erasures.values()))
+    erased_at = max(erasures, default=None)
+    if rules.keyed:
+        if table.count:
+            latest = np.fromiter((offset for offset, _, _ in changes.rows()), np.int64)
+            table = _where(table, np.isin(table.column(OFFSET).numbers(), latest))
+        displaced, keys = records.apply(Path(folder).parent, end, changes, dead.tolist())
+        dead = np.sort(np.array(displaced, np.int64))
+        changes.deleted = dict.fromkeys(keys, erased_at or 0) | changes.deleted
     parts = enumerate(_partitions(table, rules.span) if table.count else ())
-    segments = [_write(folder, f"{job}-{number}", part, compact=False) for number, part in parts]
+    sealed = Sealed(
+        [_write(folder, f"{job}-{number}", part, compact=False) for number, part in parts],
+        tombstones.write(folder, job, dead),
+        changes.deleted,
+        None if rules.keyed else erased_at,
+    )
     files.sync(Path(folder))
-    return segments
+    return sealed
+
+
+def _where(table: Table, kept: Mask) -> Table:
+    return table if kept.all() else table.take(np.flatnonzero(kept))
 
 
 def try_decoding(ranges: list[LogRange], offsets: Sequence[int]) -> None:
@@ -51,9 +82,36 @@ def try_decoding(ranges: list[LogRange], offsets: Sequence[int]) -> None:
     decode_log(ranges[0].log, (event for event in events if event[0].offset in wanted))
 
 
-def merge(folder: str, job: str, rules: SegmentRules, segments: list[Segment]) -> list[Segment]:
+def sweep(
+    folder: str, job: str, rules: SegmentRules, segments: list[Segment], old: Sequence[Tombstones]
+) -> tuple[list[Tombstones], list[int]]:
+    """One file in place of the `old`, without what merges have dropped; each segment's share."""
+    dead = tombstones.union(tombstones.read(folder, one) for one in old)
+    found = []
+    for segment in segments:
+        first, last = np.searchsorted(dead, (segment.first_offset, segment.last_offset + 1))
+        near = dead[first:last]
+        if len(near):
+            offsets = _read(segment.paths(folder)[0], [OFFSET]).column(OFFSET).numbers()
+            near = near[np.isin(near, offsets)]
+        found.append(near)
+    new = tombstones.write(folder, job, tombstones.union(found))
+    files.sync(Path(folder))
+    return new, list(map(len, found))
+
+
+def scrub(folder: str, job: str, rules: SegmentRules, sealed: int) -> None:
+    if rules.keyed:
+        records.scrub(Path(folder).parent, sealed)
+
+
+def merge(
+    folder: str, job: str, rules: SegmentRules, segments: list[Segment], dead: Sequence[Tombstones]
+) -> list[Segment]:
+    dead = [one for one in dead if any(map(one.may_touch, segments))]
+    offsets = tombstones.union(tombstones.read(folder, one) for one in dead)
     # Indexing comes second, when all but the text has left memory.
-    written = list(_write_merged(folder, job, segments, rules))
+    written = list(_write_merged(folder, job, segments, rules, offsets))
     pa.default_memory_pool().release_unused()
     merged = [_indexed(folder, segment, texts, rules) for segment, texts in written]
     files.sync(Path(folder))
@@ -61,11 +119,15 @@ def merge(folder: str, job: str, rules: SegmentRules, segments: list[Segment]) -
 
 
 def _write_merged(
-    folder: str, job: str, segments: list[Segment], rules: SegmentRules
+    folder: str, job: str, segments: list[Segment], rules: SegmentRules, dead: Numbers
 ) -> Iterator[tuple[Segment, Texts | None]]:
     builder = TableBuilder()
     for segment in segments:
-        builder.add_frame(_read_whole(segment.paths(folder)[0]))
+        table = _read(segment.paths(folder)[0])
+        builder.add_frame(_where(table, ~np.isin(table.column(OFFSET).numbers(), dead)))
+        del table
+    if not builder.count:
+        return
     for number, part in enumerate(_partitions(builder.build(), rules.span)):
         segment = _write(folder, f"{job}-{number}", part, compact=True)
         large = segment.memory_bytes >= INDEX_FROM_BYTES
@@ -87,9 +149,9 @@ def _indexed(folder: str, segment: Segment, texts: Texts | None, rules: SegmentR
     )
 
 
-def _read_whole(path: Path) -> Table:
+def _read(path: Path, keys: Sequence[Key] = ()) -> Table:
     file = ParquetFile(path)
-    keys, starts = file.footer.keys, file.footer.starts
+    keys, starts = keys or file.footer.keys, file.footer.starts
     blocks = range(len(starts) - 1)
     return Table(starts[-1], {key: file.read([key], blocks, coded=False)[0] for key in keys})
 

@@ -56,6 +56,9 @@ def scan(source: Source, selection: Selection, start: int, stop: int) -> Iterato
         if start > first_row or stop < first_row + frame.count:
             mask = np.zeros(frame.count, np.bool_)
             mask[max(start - first_row, 0) : stop - first_row] = True
+        if source.live is not None:
+            live = source.live[first_row : first_row + frame.count]
+            mask = live if mask is None else mask & live
         if query != tree.EVERYTHING:
             matched = Matcher(frame, text_fields, index, first_row).mask(query, mask)
             mask = matched if mask is None else mask & matched
@@ -70,11 +73,13 @@ def may_match(source: Source, query: tree.Query) -> bool:
 
 def count_matches(source: Source, selection: Selection) -> int:
     start, stop = source.rows_between(selection.since, selection.until)
-    if start >= stop or selection.query == tree.EVERYTHING:
-        return max(stop - start, 0)
+    if start >= stop:
+        return 0
+    if selection.query == tree.EVERYTHING:
+        return stop - start if source.live is None else int(source.live[start:stop].sum())
     index = source.text_index(selection.text_fields) if _has_words(selection.query) else None
-    if index and (translated := index.translate(selection.query)) is not None:
-        return index.count(translated, start, stop)
+    if index and source.live is None and (indexed := index.translate(selection.query)) is not None:
+        return index.count(indexed, start, stop)
     return sum(matches.count for matches in scan(source, selection, start, stop))
 
 

@@ -152,6 +152,7 @@ def _with_id(sources: list[Source], around: Around) -> Iterator[_Hit]:
     for source in sources:
         if source.may_hold_offset(around.offset):
             rows = np.flatnonzero(source.all_blocks.column(OFFSET).numbers() == around.offset)
+            rows = rows if source.live is None else rows[source.live[rows]]
             yield from (
                 hit for hit in _hits_at(source, rows.tolist()) if hit.place[1] == around.log
             )

@@ -2,15 +2,16 @@
 
 import abc
 import bisect
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from droonga_py.columns.column import LOG, OFFSET, TIME, Column, Key, Kind, Mask, Part
+from droonga_py.columns import tombstones
+from droonga_py.columns.column import LOG, OFFSET, TIME, Column, Key, Kind, Mask, Numbers, Part
 from droonga_py.columns.decode import decode_log
 from droonga_py.columns.frame import Directory, Frame, Table
 from droonga_py.columns.parquet import ParquetFile
@@ -19,7 +20,7 @@ from droonga_py.engine.cache import Cache
 from droonga_py.model.limits import KIB, MIB
 from droonga_py.query.plans import Place, Selection
 from droonga_py.store import log
-from droonga_py.store.sources import LogRange, Segment, ShardView, segment_paths
+from droonga_py.store.sources import LogRange, Segment, ShardView, Tombstones, segment_paths
 
 _decoded: Cache[Any] = Cache(96 * MIB, lambda held: held.nbytes + KIB)
 _files: Cache[ParquetFile] = Cache(32 * MIB, lambda file: file.nbytes)
@@ -31,6 +32,7 @@ class Source(abc.ABC):
     nbytes: int  # once decoded
     first_time: int
     last_time: int
+    _identity: Hashable
 
     @property
     @abc.abstractmethod
@@ -50,6 +52,16 @@ class Source(abc.ABC):
 
     def may_hold_offset(self, offset: int) -> bool:
         return True
+
+    @cached_property
+    def live(self) -> Mask | None:
+        """The rows that are neither deleted nor superseded; None if all are."""
+        return None
+
+    def derived(self, name: Hashable, compute: Callable[[], Numbers]) -> Numbers:
+        """Something that follows from the rows alone, and so can be kept."""
+        numbers: Numbers = _decoded.get((self._identity, name), compute)
+        return numbers
 
     @cached_property
     def all_blocks(self) -> Frame:
@@ -85,9 +97,9 @@ class Source(abc.ABC):
 
 
 class TailSource(Source):
-    def __init__(self, piece: LogRange) -> None:
-        self._table: Table = _decoded.get(piece, lambda: decode_log(piece.log, log.read([piece])))
-        moments = self._table.column(TIME).numbers()
+    def __init__(self, piece: LogRange, table: Table) -> None:
+        self._identity, self._table = piece, table
+        moments = table.column(TIME).numbers()
         self.count, self.nbytes = self._table.count, self._table.nbytes
         self.first_time, self.last_time = int(moments[0]), int(moments[-1])
 
@@ -100,7 +112,9 @@ class TailSource(Source):
 
 
 class SegmentSource(Source):
-    def __init__(self, folder: str, segment: Segment) -> None:
+    def __init__(self, folder: str, segment: Segment, dead: Iterable[Tombstones] = ()) -> None:
+        self._identity = segment.name
+        self._dead = [one for one in dead if one.may_touch(segment)]
         self._folder = folder
         self._segment = segment
         self.count, self.nbytes = segment.events, segment.memory_bytes
@@ -134,6 +148,19 @@ class SegmentSource(Source):
 
     def may_hold_offset(self, offset: int) -> bool:
         return self._segment.first_offset <= offset <= self._segment.last_offset
+
+    @cached_property
+    def live(self) -> Mask | None:
+        dead = [self.derived(one, partial(self._rows_in, one)) for one in self._dead]
+        if not any(map(len, dead)):
+            return None
+        live = np.ones(self.count, np.bool_)
+        live[np.concatenate(dead)] = False
+        return live
+
+    def _rows_in(self, dead: Tombstones) -> Numbers:
+        offsets = _decoded.get(dead, lambda: tombstones.read(self._folder, dead))
+        return np.flatnonzero(np.isin(self.all_blocks.column(OFFSET).numbers(), offsets))
 
 
 class _SegmentFrame(Frame):
@@ -193,6 +220,9 @@ def open_sources(views: Iterable[ShardView], selection: Selection) -> list[Sourc
     _indexes.discard(lambda index: index.is_deleted())
     sources: list[Source] = []
     for view in views:
-        sources += (SegmentSource(view.folder, segment) for segment in view.segments)
-        sources += map(TailSource, view.tail)
+        sources += (SegmentSource(view.folder, one, view.tombstones) for one in view.segments)
+        for piece in view.tail:
+            table = _decoded.get(piece, partial(decode_log, piece.log, log.read([piece])))
+            if table.count:
+                sources.append(TailSource(piece, table))
     return [source for source in sources if source.overlaps(selection)]

@@ -1,6 +1,5 @@
 """The running node, as plugins see it."""
 
-import contextlib
 import logging
 from importlib.metadata import version
 from typing import Any
@@ -8,9 +7,9 @@ from typing import Any
 import trio
 
 from droonga_py.catalog.schema import Catalog, Dataset
-from droonga_py.model.errors import ShardUnavailable, WorkerLost
 from droonga_py.model.messages import Caller, Role
 from droonga_py.model.values import Record
+from droonga_py.node.data import NodeData
 from droonga_py.node.inputs import RunningInput, stop_all
 from droonga_py.node.status import describe_dataset, is_settled, store_problems
 from droonga_py.plugin.budget import ReadBudget
@@ -18,8 +17,6 @@ from droonga_py.plugin.setup import Setup
 from droonga_py.proxy.access import Access
 from droonga_py.proxy.dispatch import Dispatcher
 from droonga_py.proxy.router import Intake, RoutedWrite, Router
-from droonga_py.query.plans import Selection
-from droonga_py.query.tree import EVERYTHING
 from droonga_py.shard.keeper import Keeper
 from droonga_py.shard.store import Store
 from droonga_py.workers.pool import Pool
@@ -40,7 +37,7 @@ class RunningNode:
         self._access = access
         self._store = store
         self._keeper = keeper
-        self._queries = queries
+        self.data = NodeData(store, keeper, queries)
         self._intake = Intake(store)
         self._dispatcher = Dispatcher(self, access, self._intake, lambda: self.setup)
         self._started_at = trio.current_time()
@@ -74,24 +71,6 @@ class RunningNode:
 
     def write(self, *, patient: bool = False) -> RoutedWrite:
         return RoutedWrite(self._intake, patient=patient)
-
-    async def scan(
-        self, dataset: str, selection: Selection, function: str, plan: Any, *, partial: bool
-    ) -> tuple[Any, list[Record]]:
-        views, missing = [], []
-        with self._store.pins.pinned():
-            # An event's id can lead to any shard, whatever the query says.
-            query = EVERYTHING if getattr(plan, "around", None) else selection.query
-            for shard in self._store.dataset(dataset).shards_for(query):
-                try:
-                    views.append(shard.view())
-                except ShardUnavailable as error:
-                    if not partial:
-                        raise
-                    missing.append({"shard": shard.id, "reason": str(error)})
-            with contextlib.suppress(WorkerLost):  # reading is safe to repeat
-                return await self._queries.call(function, views, selection, plan), missing
-            return await self._queries.call(function, views, selection, plan), missing
 
     async def run(self, request: Any, caller: Caller, key: bytes | None = None) -> Any:
         return await self._dispatcher.run(request, caller, key)

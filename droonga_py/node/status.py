@@ -30,17 +30,21 @@ def _describe_shard(shard: Shard, node: str) -> Record:
         "id": shard.id,
         "primary": None if shard.failure else node,
         "in_sync": [] if shard.failure else [node],
-        "epoch": shard.epoch,
+        "epoch": shard.ledger.progress.epoch,
         "events": shard.events,
         "bytes": shard.disk_bytes,
-        "segments": len(shard.segments),
-        "unsealed_events": shard.committed - shard.sealed,
+        "segments": len(shard.ledger.segments),
+        "unsealed_events": sum(file.events for file in shard.files),
     }
 
 
 def is_settled(store: Store) -> bool:
     misplaced = any(map(_earlier_shards, store.datasets.values()))
-    return not misplaced and not any(shard.failure for _, shard in store.each_shard())
+    unsettled = any(
+        shard.failure or shard.ledger.progress.purged < shard.deleted
+        for _, shard in store.each_shard()
+    )
+    return not (misplaced or unsettled or store.is_dropping or store.pins.holds_deleted)
 
 
 def store_problems(store: Store) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic, Protocol, TypeVar
 
 import msgspec
@@ -15,7 +15,7 @@ from droonga_py.model.events import Batch, Malformed
 from droonga_py.model.messages import Caller, Message, Role, Strict
 from droonga_py.model.values import Record
 from droonga_py.plugin.budget import ReadBudget
-from droonga_py.query.plans import Selection
+from droonga_py.plugin.data import Data
 
 
 class Body(Strict, frozen=True, kw_only=True):
@@ -48,6 +48,9 @@ class Node(Protocol):
     read_budget: ReadBudget
 
     @property
+    def data(self) -> Data: ...
+
+    @property
     def catalog(self) -> Catalog: ...
 
     @property
@@ -57,14 +60,6 @@ class Node(Protocol):
 
     def write(self, *, patient: bool = False) -> Write:
         """A `patient` write waits out a full disk; any other raises ShardUnavailable."""
-
-    async def scan(
-        self, dataset: str, selection: Selection, function: str, plan: Any, *, partial: bool
-    ) -> tuple[Any, list[Record]]:
-        """Run `module:function(views, selection, plan)` in a worker, on the shards that matter.
-
-        Returns its result and, if `partial` allows any, the shards that are missing from it.
-        """
 
     async def run(self, request: Any, caller: Caller, key: bytes | None = None) -> Any:
         """Run a message and return the body of its reply. Raises DroongaError."""
@@ -86,6 +81,7 @@ class Request(Generic[B]):
     caller: Caller
     node: Node
     key: bytes | None  # the same when the message is sent again
+    shard: str | None = field(default=None, kw_only=True)  # the id of the only one to read
 
     @property
     def dataset(self) -> str:

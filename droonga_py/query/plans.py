@@ -40,6 +40,11 @@ class SearchPlan:
     resume_after: Place | None = None
     around: Around | None = None
 
+    @property
+    def needs_every_shard(self) -> bool:
+        """An event's id can lead to any shard, whatever the query says."""
+        return self.around is not None
+
 
 @dataclass(frozen=True, slots=True)
 class Found:

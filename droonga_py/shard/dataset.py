@@ -32,14 +32,19 @@ class ShardedDataset:
 
     @property
     def rules(self) -> SegmentRules:
-        return SegmentRules(self.settings.partition.span, self.settings.text)
+        settings = self.settings
+        return SegmentRules(settings.partition.span, settings.text, settings.key is not None)
+
+    def owner(self, key: str) -> Shard:
+        shards = self.generations[-1].shards
+        return shards[shard_of(key, len(shards))]
 
     def place(self, batch: Batch) -> list[tuple[Shard, Batch, bool]]:
         """Each shard's part of the batch. A resent batch is placed as it was the first time."""
         generation = self._generation_for(batch.receipt)
         shards = generation.shards
         home = int.from_bytes(batch.receipt) % len(shards) if batch.receipt else self._turn(shards)
-        if generation.hash is None or len(shards) == 1:
+        if generation.hash is None or len(shards) == 1 or not batch.tags:
             return [(shards[home], batch, False)]
         parts = split_by_hash(batch, generation.hash, len(shards), home)
         return [(shards[number], part, strays) for number, part, strays in parts]

@@ -1,7 +1,7 @@
 """Which shard an event belongs to. Stored data depends on these rules: they cannot change."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -10,11 +10,26 @@ import xxhash
 from msgspec import Raw
 
 from droonga_py.model.events import Batch, decode_entry, event_record
-from droonga_py.model.fields import as_text, scalars
+from droonga_py.model.fields import Scalar, as_text, lookup, scalars
+from droonga_py.model.values import Record
 
 
 def shard_of(text: str, shards: int) -> int:
     return xxhash.xxh3_64_intdigest(text.encode()) % shards
+
+
+def keys_of(batch: Batch, field: str) -> list[str | None]:
+    """Each record's key; None unless the field is one scalar."""
+    try:
+        keys = _quick_reader(field)(batch.as_array())
+    except (ValueError, AttributeError):
+        return [_only_key(_record_of(entry), field) for entry in batch.split()]
+    return [None if key is None else str(key) for key in keys]
+
+
+def _only_key(record: Record, field: str) -> str | None:
+    texts = _texts_in(record, field)
+    return texts.pop() if len(texts) == 1 and isinstance(lookup(record, field), Scalar) else None
 
 
 def split_by_hash(
@@ -26,10 +41,11 @@ def split_by_hash(
     """
     entries = batch.split()
     strays = False
+    keys: Sequence[str | int | None]
     try:
-        keys = _quick_reader(field)(batch.as_array())
+        keys = batch.keys or _quick_reader(field)(batch.as_array())
     except (ValueError, AttributeError):
-        found = [_keys_of(entry, field) for entry in entries]
+        found = [_texts_in(_record_of(entry), field) for entry in entries]
         strays = any(len(texts) > 1 for texts in found)
         keys = [texts.pop() if len(texts) == 1 else None for texts in found]
     members: list[list[int]] = [[] for _ in range(shards)]
@@ -41,11 +57,16 @@ def split_by_hash(
             part = batch.holding(
                 map(tags.__getitem__, positions), map(entries.__getitem__, positions)
             )
+            if batch.keys:
+                part = msgspec.structs.replace(part, keys=[batch.keys[at] for at in positions])
             yield shard, part, strays and shard == home
 
 
-def _keys_of(entry: Raw, field: str) -> set[str]:
-    record = event_record(memoryview(decode_entry(entry).record))
+def _record_of(entry: Raw) -> Record:
+    return event_record(memoryview(decode_entry(entry).record))
+
+
+def _texts_in(record: Record, field: str) -> set[str]:
     return set(map(as_text, scalars(record, field)))
 
 

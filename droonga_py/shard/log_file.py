@@ -13,11 +13,18 @@ from droonga_py.store.sources import LogRange
 
 _PIECE_BYTES = 2 * MIB  # a query decodes the tail in pieces, and again only the one that grew
 _EVENT_OVERHEAD = 64  # what even an empty event takes once decoded
+_KEY_OVERHEAD = 128  # what the node spends on finding an unsealed record by its key
+_RECORD_OVERHEAD = 256
 
 
 def weight_of(head: Head, size: int) -> int:
     """A measure of the memory and time that decoding a record takes."""
-    return size + _EVENT_OVERHEAD * head.count
+    each = _EVENT_OVERHEAD + (_KEY_OVERHEAD if head.keys else 0)
+    return size + each * head.count + _RECORD_OVERHEAD
+
+
+def receipt_of(head: Head, key: bytes) -> Receipt:
+    return Receipt(head.offset, key, head.count, head.arrival, head.reply, head.subject)
 
 
 @dataclass(eq=False)
@@ -26,6 +33,8 @@ class LogFile:
     end_offset: int
     size: int = 0
     weight: int = 0
+    events: int = 0
+    has_strays: bool = False
     closed: bool = False  # takes no more records, and waits to be sealed
     sealing: bool = False
     receipts: list[Receipt] = field(default_factory=list)
@@ -44,9 +53,11 @@ class LogFile:
             self._weight_at_cut = self.weight
         self.size += size
         self.weight += weight_of(head, size)
-        self.end_offset = head.offset + head.count
+        self.events += head.count
+        self.has_strays |= head.strays
+        self.end_offset = head.end
         if head.receipt:
-            self.receipts.append(Receipt(head.receipt, head.offset, head.count, head.arrival))
+            self.receipts.append(receipt_of(head, head.receipt))
 
     def ranges(self, log: int) -> list[LogRange]:
         cuts = itertools.pairwise([*self._cuts, self.size] if self.size else [])

@@ -10,6 +10,7 @@ TARGET_BYTES = 96 * MIB  # of decoded columns, all of which a merge holds at onc
 _GROWTH = 1.5  # a segment is rewritten only to join others of at least two thirds its size
 _CROWD = 16
 _MAX_INPUTS = 64
+_MAX_TOMBSTONE_FILES = 16
 
 
 def next_merge(segments: Iterable[Segment], rules: SegmentRules, *, busy: bool) -> list[Segment]:
@@ -20,6 +21,15 @@ def next_merge(segments: Iterable[Segment], rules: SegmentRules, *, busy: bool) 
             partitions[_partition(segment, rules.span)].append(segment)
     choices = (_choose(members, rules, busy=busy) for members in partitions.values())
     return max(choices, key=_size, default=[])
+
+
+def needs_sweep(rows: int, dead: int, tombstone_files: int) -> bool:
+    """With a third of all rows dead, some segment is worth rewriting, so a sweep gets on."""
+    return tombstone_files > (_MAX_TOMBSTONE_FILES if 0 < 3 * dead < rows else 0)
+
+
+def is_worth_rewriting(segment: Segment, dead: int) -> bool:
+    return 3 * dead >= segment.events
 
 
 def _partition(segment: Segment, span: int | None) -> int | None:

@@ -1,20 +1,25 @@
 """A shard: an ordered log, and the segments that its older part has become."""
 
+import contextlib
 import logging
 import secrets
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 
 import trio
 
-from droonga_py.model.errors import DiskFull, ShardUnavailable
+from droonga_py.model.errors import DiskFull, ShardUnavailable, UnknownDataset
 from droonga_py.model.events import Batch
 from droonga_py.model.limits import MIB
 from droonga_py.model.signal import Signal
-from droonga_py.shard.log_file import LogFile, weight_of
-from droonga_py.store import files, log
-from droonga_py.store.manifest import Manifest, Progress, create_manifest
-from droonga_py.store.sources import Segment, ShardView
+from droonga_py.shard.keyed import KeyedRecords
+from droonga_py.shard.ledger import Ledger
+from droonga_py.shard.log_file import LogFile, receipt_of, weight_of
+from droonga_py.shard.outbox import Outbox
+from droonga_py.store import files, log, records
+from droonga_py.store.manifest import Receipt, create_manifest
+from droonga_py.store.sources import Sealed, ShardView
 
 logger = logging.getLogger(__name__)
 
@@ -24,13 +29,15 @@ _LINGER_BYTES = 1 * MIB
 _RETRY_SECONDS = 0.5
 
 
-def create_shard(parent: Path) -> str:
+def create_shard(parent: Path, *, keyed: bool) -> str:
     """Make an empty shard's folder, and return its id, which is also its log's."""
     folder = parent / secrets.token_hex(6)
     try:
         for path in (folder, folder / "log", folder / "segments"):
             files.make_folder(path)
         create_manifest(folder / "manifest.db")
+        if keyed:
+            records.create(folder)
         files.sync(folder)
     except BaseException:
         files.remove(folder)
@@ -38,65 +45,77 @@ def create_shard(parent: Path) -> str:
     return folder.name
 
 
+def _queued_weight(head: log.Head, entries: bytes) -> int:
+    return weight_of(head, len(entries) + len(head.reply or b""))
+
+
 class Shard:
     """Offsets below `committed` are on disk and seen by queries. Those up to `end` are queued."""
 
-    def __init__(self, folder: Path, changed: Signal) -> None:
+    def __init__(self, folder: Path, changed: Signal, *, keyed: bool) -> None:
         """A shard that cannot be opened exists all the same, with a `failure`."""
         self.id = folder.name
         self.log_id = int(self.id, 16)
+        self.folder = folder
         self.segment_folder = folder / "segments"
-        self.epoch = 1
-        self.sealed = self.committed = self.end = 0
+        self.outbox = Outbox(self.log_id)
+        self.ledger = Ledger(self.outbox, changed)
+        self.records: KeyedRecords | None = None
+        self.committed = self.end = 0
+        self.deleted = self.erased = 0  # the ends of the last delete, and of the last by offsets
         self.has_strays = False
-        self.segments: list[Segment] = []
         self.files: list[LogFile] = []
         self.queued_bytes = 0
         self.written_at = -float("inf")
         self.failure: str | None = None  # lasts until a restart
         self.stall: str | None = None  # lasts until the disk takes writes again
-        self._folder = folder
+        self.dropped = False
+        self.erasing = trio.Lock()  # so that no two deletes count the same event
+        self.records_lock = trio.Lock()  # of the worker that writes to `records.db`
+        self.jobs = 0  # how many workers may be writing to its folder
+        self._holds = 0
         self._changed = changed
         self._committing = Signal()
         self._work = Signal()
         self._queue: list[tuple[log.Head, bytes]] = []
         self._urgent = False
         self._writing: LogFile | None = None
-        self._receipts: dict[bytes, int] = {}  # of unsealed batches, to their end offsets
-        self._manifest_lock = trio.Lock()
+        self._receipts: dict[bytes, Receipt] = {}  # of unsealed batches
         try:
-            self._manifest = Manifest(folder / "manifest.db")
+            self.ledger.open(folder / "manifest.db")
+            self.records = KeyedRecords(folder, self.sealed) if keyed else None
             self._recover()
         except (OSError, sqlite3.Error, ValueError, ShardUnavailable) as error:
             self._fail(f"it cannot be opened: {error}")
 
     def _recover(self) -> None:
-        self.epoch, self.sealed, self.has_strays = self._manifest.progress()
-        self.segments = self._manifest.segments()
+        self.has_strays, self.deleted = self.ledger.progress.strays, self.ledger.progress.deleted
         self.committed = self.end = self.sealed
-        live = {path for segment in self.segments for path in segment.paths(self.segment_folder)}
-        paths = sorted((self._folder / "log").glob("*.log"))
+        live = set(self.ledger.paths(self.segment_folder))
+        paths = sorted((self.folder / "log").glob("*.log"))
         leftovers = [path for path in self.segment_folder.iterdir() if path not in live]
         for path in paths:
             if int(path.stem) < self.sealed:
                 leftovers.append(path)
                 continue
             file = LogFile(path, self.end, closed=True)
-            for head, size in log.recover(self.log_id, path, is_last=path == paths[-1]):
+            for head, entries, size in log.recover(self.log_id, path, is_last=path == paths[-1]):
                 if head.offset != self.end:
                     raise ShardUnavailable(f"the log lacks the events before {path}")
-                self._admit(head)
+                self._admit(head, entries)
                 file.note(head, size)
             if file.size:
                 self.files.append(file)
             else:
                 leftovers.append(path)
-        files.sync(self._folder / "log")
+        files.sync(self.folder / "log")
         self.committed = self.end
         for path in leftovers:  # of work that a crash interrupted
             files.remove(path)
 
     def check_readable(self) -> None:
+        if self.dropped:
+            raise UnknownDataset("the dataset was dropped or made anew meanwhile")
         if self.failure:
             raise ShardUnavailable(f"shard {self.id} is out of service: {self.failure}")
 
@@ -105,31 +124,73 @@ class Shard:
         if self.stall:
             raise DiskFull(f"shard {self.id} cannot write: {self.stall}")
 
-    def end_of(self, receipt: bytes) -> int | None:
-        """An offset at or past the end of the batch with this receipt, if it was appended."""
-        if (end := self._receipts.get(receipt)) is not None:
-            return end
+    def _receipt(self, key: bytes) -> Receipt | None:
         try:
-            return self.sealed if not self.failure and self._manifest.has_receipt(receipt) else None
+            return self._receipts.get(key) or (None if self.failure else self.ledger.receipt(key))
         except sqlite3.Error as error:
             raise ShardUnavailable(f"shard {self.id} cannot read its manifest: {error}") from None
 
-    def append(self, batch: Batch, *, strays: bool = False) -> int:
+    def end_of(self, receipt: bytes) -> int | None:
+        """The end of the batch with this receipt, if it was appended."""
+        found = self._receipt(receipt)
+        return None if found is None else found.first + max(found.events, 1)
+
+    def reply_for(self, receipt: bytes) -> bytes | None:
+        """The reply kept with a receipt. It is nil once its subject has been deleted."""
+        found = self._receipt(receipt)
+        return None if found is None else found.reply
+
+    def get(self, key: str) -> bytes | None:
+        """A key's packed record, queued writes included."""
+        self.check_readable()
+        return self.records.get(key) if self.records else None
+
+    def append(
+        self,
+        batch: Batch,
+        *,
+        strays: bool = False,
+        erases: bytes | None = None,
+        clears: bool = False,
+    ) -> int:
         """Queue a batch, unless it is a repeat, and return the offset to wait for."""
+        self.check_readable()
         if batch.receipt and (end := self.end_of(batch.receipt)) is not None:
             return end
-        head = log.Head(self.epoch, self.end, batch.arrival, batch.tags, batch.receipt, strays)
-        self._admit(head)
+        epoch = self.ledger.progress.epoch
+        head = log.Head.of(batch, epoch, self.end, strays=strays, erases=erases, clears=clears)
+        self._admit(head, batch.entries)
         self._queue.append((head, batch.entries))
-        self.queued_bytes += weight_of(head, len(batch.entries))
+        self.queued_bytes += _queued_weight(head, batch.entries)
         self._work.notify()
         return self.end
 
-    def _admit(self, head: log.Head) -> None:
-        self.end = head.offset + head.count
+    def _admit(self, head: log.Head, entries: bytes | memoryview) -> None:
+        if (self.records and self.records.note(head, entries)) or head.erases:
+            self.deleted = head.end
+        if head.erases:
+            self.erased = head.end
+        self.end = head.end
         self.has_strays |= head.strays
         if head.receipt:
-            self._receipts[head.receipt] = self.end
+            self._receipts[head.receipt] = receipt_of(head, head.receipt)
+        if (head.emits or head.follow) and head.offset >= self.ledger.progress.delivered:
+            self.outbox.add(head.offset, head.batch(bytes(entries)))
+
+    @contextlib.contextmanager
+    def holding(self) -> Iterator[None]:
+        """Keep writers waiting."""
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
+            self._changed.notify()
+
+    @property
+    def is_held(self) -> bool:
+        # `get` learns of a delete by offsets from its seal, and no write may build on a stale read.
+        return bool(self._holds or (self.records and self.erased > self.sealed))
 
     async def wait_committed(self, offset: int) -> None:
         """Cancelling the wait does not cancel the write."""
@@ -146,7 +207,7 @@ class Shard:
     async def run(self) -> None:
         """Write the queue, one sync for all that gathered during the last one."""
         while not self.failure:
-            await self._work.until(lambda: self._queue)
+            await self._work.until(lambda: self._queue or self.failure)
             with trio.move_on_after(_LINGER_SECONDS):
                 await self._work.until(lambda: self._urgent or self.queued_bytes >= _LINGER_BYTES)
             try:
@@ -162,8 +223,10 @@ class Shard:
 
     async def _write_queue(self) -> None:
         group, self._urgent = self._queue[:], False
+        if not group:  # it was dropped
+            return
         if not self.files or self.files[-1].closed:
-            path = self._folder / "log" / log.file_name(self.committed)
+            path = self.folder / "log" / log.file_name(self.committed)
             self.files.append(LogFile(path, self.committed))
         file = self._writing = self.files[-1]
         try:
@@ -172,18 +235,27 @@ class Shard:
             )
         finally:
             self._writing = None
+        if self.dropped:
+            return
         for (head, entries), size in zip(group, sizes, strict=True):
             file.note(head, size)
-            self.queued_bytes -= weight_of(head, len(entries))
+            self.queued_bytes -= _queued_weight(head, entries)
         del self._queue[: len(group)]
         file.closed |= file.weight >= FILE_WEIGHT
         self.committed, self.written_at = file.end_offset, trio.current_time()
         self._committing.notify()
         self._changed.notify()
 
+    def drop(self) -> None:
+        self.dropped = True
+        self._fail("it was dropped")
+
     def _fail(self, reason: str) -> None:
-        logger.error("shard %s is out of service: %s", self.id, reason)
+        if not self.dropped:
+            logger.error("shard %s is out of service: %s", self.id, reason)
         self.failure = reason
+        self.outbox.clear()
+        self._work.notify()
         self._queue.clear()
         self.queued_bytes = 0
         self.files.clear()
@@ -195,44 +267,63 @@ class Shard:
         return sum(file.weight for file in self.files)
 
     @property
+    def sealed(self) -> int:
+        return self.ledger.progress.sealed
+
+    @property
+    def seal_before_view(self) -> int:
+        """Queries learn what was replaced or deleted from tombstones, which seals write."""
+        return self.committed if self.records else min(self.erased, self.committed)
+
+    @property
     def events(self) -> int:
-        return sum(segment.events for segment in self.segments) + self.committed - self.sealed
+        """Exact once the shard is sealed up to `seal_before_view`."""
+        unsealed = 0 if self.records else sum(file.events for file in self.files)
+        return self.ledger.rows - self.ledger.progress.hidden + unsealed
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.events or self.end > self.sealed or self.outbox.oldest or self.failure)
+
+    @property
+    def is_writing(self) -> bool:
+        return bool(self._writing) or self.ledger.is_changing
 
     @property
     def disk_bytes(self) -> int:
-        return sum(s.disk_bytes for s in self.segments) + sum(file.size for file in self.files)
+        sizes = [*(s.disk_bytes for s in self.ledger.segments), *(f.size for f in self.files)]
+        with contextlib.suppress(OSError):
+            sizes += [(self.folder / records.FILE_NAME).stat().st_size] if self.records else []
+        return sum(sizes)
 
     def close_file(self) -> None:
         if self.files and self.files[-1].size:
             self.files[-1].closed = True
 
     def sealable_files(self) -> list[LogFile]:
-        return [f for f in self.files if f.closed and not f.sealing and f is not self._writing]
+        turn = self.files[:1] if self.records else self.files  # records change in the log's order
+        return [f for f in turn if f.closed and not f.sealing and f is not self._writing]
 
     def view(self) -> ShardView:
+        """Lacks the writes of a keyed shard, and the deletes of any, that are not sealed."""
         self.check_readable()
-        tail = [piece for file in self.files for piece in file.ranges(self.log_id)]
-        return ShardView(str(self.segment_folder), self.segments, tail)
+        unsealed = [] if self.records else self.files
+        tail = [piece for file in unsealed for piece in file.ranges(self.log_id)]
+        ledger = self.ledger
+        return ShardView(
+            str(self.segment_folder), ledger.segments, tail, ledger.progress.tombstones
+        )
 
-    async def commit_seal(self, file: LogFile, segments: list[Segment]) -> None:
-        """Put `segments` in the place of the oldest log file. The caller deletes that file."""
-        progress = Progress(self.epoch, file.end_offset, self.has_strays)
-        async with self._manifest_lock:
-            commit = self._manifest.commit_seal
-            await trio.to_thread.run_sync(commit, segments, progress, file.receipts)
-            self.segments = [*self.segments, *segments]
-            self.files = [other for other in self.files if other is not file]
-            self.sealed = file.end_offset
-            for receipt in file.receipts:
-                self._receipts.pop(receipt.key, None)
-        self._changed.notify()
-
-    async def commit_swap(self, removed: list[Segment], added: list[Segment]) -> None:
-        async with self._manifest_lock:
-            await trio.to_thread.run_sync(self._manifest.commit_swap, removed, added)
-            self.segments = [segment for segment in self.segments if segment not in removed] + added
-        self._changed.notify()
+    async def commit_seal(self, file: LogFile, sealed: Sealed, outgoing_since: int) -> None:
+        """Put `sealed` in the place of the oldest log file. The caller deletes that file."""
+        await self.ledger.seal(file, sealed, self.deleted, outgoing_since)
+        self.files = [other for other in self.files if other is not file]
+        for receipt in file.receipts:
+            self._receipts.pop(receipt.key, None)
+        if self.records:
+            self.records.forget_before(self.sealed)
 
     def close(self) -> None:
-        if hasattr(self, "_manifest"):
-            self._manifest.close()
+        self.ledger.close()
+        if self.records:
+            self.records.close()

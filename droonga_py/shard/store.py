@@ -1,25 +1,40 @@
 """All the shards of a node: opening them as the catalog asks, and admitting writes to them."""
 
+import contextlib
+import logging
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import msgspec
 import trio
 
-from droonga_py.catalog.schema import SYSTEM_DATASETS, Catalog, Dataset
-from droonga_py.model.errors import DiskFull, ShardUnavailable, UnknownDataset, suggestion
+from droonga_py.catalog.schema import SYSTEM_DATASETS, Catalog
+from droonga_py.model.errors import Busy, DiskFull, ShardUnavailable, UnknownDataset, suggestion
 from droonga_py.model.events import Batch
 from droonga_py.model.limits import MIB
 from droonga_py.model.signal import Signal
 from droonga_py.shard.dataset import Generation, ShardedDataset
-from droonga_py.shard.pins import Pins
-from droonga_py.shard.shard import FILE_WEIGHT, Shard, create_shard
+from droonga_py.shard.layouts import must_start_afresh, with_layout
+from droonga_py.shard.outbox import Outgoing
+from droonga_py.shard.pins import Pins, delete
+from droonga_py.shard.shard import FILE_WEIGHT, Shard
 from droonga_py.store.folder import DataFolder, Layout, State
+
+logger = logging.getLogger(__name__)
 
 # Past any of these, writers wait, and so stop reading their sockets.
 _QUEUED_BYTES = 12 * MIB
 _SHARD_BACKLOG = 3 * FILE_WEIGHT
 NODE_BACKLOG = 6 * FILE_WEIGHT
+_OUTBOX_BYTES = 16 * MIB
+# Deliveries are what empties the outboxes, so they cannot wait for that. Past this, they fail.
+_OUTBOX_LIMIT = 256 * MIB
+
+_RUN_ITEMS = 1024
+_RUN_BYTES = 2 * MIB
+_DROP_SECONDS = 5  # how long a drop waits to see the files go, which a long query can delay
 
 _RESERVE_BYTES = 256 * MIB  # kept free for sealing, or a twentieth of a small disk
 _RECHECK_SECONDS = 0.25
@@ -52,15 +67,59 @@ class Store:
         self.pins = Pins()
         self._nursery = nursery
         self._shards: dict[str, Shard] = {}
-        self._loaded: set[Shard] = set()  # those with queued or unsealed events
+        self._loaded: set[Shard] = set()  # those with queued, unsealed or outgoing records
         self._served: set[Shard] = set()
         self._last_served: dict[str, ShardedDataset] = {}  # a write may outlast its dataset's entry
+        self._dropping: set[Shard] = set()
+        self._applying = trio.Lock()
+        self._turn = 0
+        delete(folder.shards / name for name in self.state.dropped)
+        # Also those of datasets that left the catalog, whose outboxes may not be empty.
+        for layouts in self.state.layouts.values():
+            for layout in layouts:
+                self._open(layout)
 
-    async def apply(self, catalog: Catalog) -> None:
-        """Store the catalog and serve its datasets. The data of any other is left as it is."""
-        wanted = catalog.datasets | SYSTEM_DATASETS
+    async def apply(self, catalog: Catalog, seen: Catalog | None = None) -> None:
+        """Store the catalog and serve its datasets. The data of any other is left as it is.
+
+        `seen` is the file as last read, if that has changed. Raises CatalogError.
+        """
+        async with self._applying:
+            await self._switch(catalog, seen or self.state.seen, set())
+
+    async def drop(self, name: str, catalog: Catalog) -> None:
+        """Store a catalog that lacks the dataset, and delete its data."""
+        async with self._applying:
+            await self._switch(catalog, self.state.seen, {name})
+        with trio.move_on_after(_DROP_SECONDS):
+            await self.changed.until(lambda: not self._dropping)
+
+    def _shards_of(self, name: str) -> list[Shard]:
+        layouts = self.state.layouts.get(name, [])
+        return [self._shards[shard] for layout in layouts for shard in layout.shards]
+
+    async def _switch(self, catalog: Catalog, seen: Catalog | None, ending: set[str]) -> None:
+        wanted, old = catalog.datasets | SYSTEM_DATASETS, self.state.layouts
+        for name in (wanted.keys() & old.keys()) - ending:
+            if must_start_afresh(name, old[name][-1], wanted[name], self._shards_of(name)):
+                ending.add(name)
+        doomed = [shard for name in ending for shard in self._shards_of(name)]
+        dropped = tuple(sorted(shard.id for shard in (*self._dropping, *doomed)))
+
+        def save() -> State:
+            layouts = {name: kept for name, kept in old.items() if name not in ending}
+            for name, settings in wanted.items():
+                layouts[name] = with_layout(self.folder.shards, layouts.get(name, []), settings)
+            state = msgspec.structs.replace(self.state, catalog=catalog, layouts=layouts, seen=seen)
+            if state != self.state:
+                self.folder.save(state := msgspec.structs.replace(state, dropped=dropped))
+            return state
+
         try:
-            self.state = await trio.to_thread.run_sync(self._save, catalog, wanted)
+            with contextlib.ExitStack() as holds:
+                for shard in doomed:  # what was found empty must stay so
+                    holds.enter_context(shard.holding())
+                self.state = await trio.to_thread.run_sync(save)
         except (OSError, sqlite3.Error) as error:
             raise ShardUnavailable(
                 f"cannot store the catalog in {self.folder.path}: {error}"
@@ -70,31 +129,35 @@ class Store:
             for name, settings in wanted.items()
         }
         self._served = {shard for _, shard in self.each_shard()}
-        self._last_served |= self.datasets
+        kept = {name: one for name, one in self._last_served.items() if name not in ending}
+        self._last_served = kept | self.datasets
+        for shard in doomed:
+            self._dropping.add(self._shards.pop(shard.id))
+            shard.drop()
+            self._nursery.start_soon(self._dispose, shard)
         self.changed.notify()
 
-    def _save(self, catalog: Catalog, wanted: dict[str, Dataset]) -> State:
-        layouts = dict(self.state.layouts)
-        for name, settings in wanted.items():
-            layouts[name] = self._with_layout(layouts.get(name, []), settings)
-        state = msgspec.structs.replace(self.state, catalog=catalog, layouts=layouts)
-        if state != self.state:
-            self.folder.save(state)
-        return state
+    async def _dispose(self, shard: Shard) -> None:
+        while shard.is_writing or shard.jobs:
+            await self._wait_for_change()
+        shard.close()
+        self.pins.retire([shard.folder])
+        retirements = self.pins.retirements
+        await self.pins.delete_unused()
+        while not self.pins.has_deleted(retirements):
+            await self._wait_for_change()
+        self._dropping.remove(shard)
+        self.changed.notify()
 
-    def _with_layout(self, layouts: list[Layout], settings: Dataset) -> list[Layout]:
-        """`layouts`, ending in the one that `settings` asks for. An earlier one may come back."""
-        count = settings.partition.shards
-        field = settings.partition.hash if count > 1 else None
-        fitting = [old for old in layouts if (old.hash, len(old.shards)) == (field, count)]
-        if not fitting:
-            fitting = [Layout(field, tuple(create_shard(self.folder.shards) for _ in range(count)))]
-        return [old for old in layouts if old not in fitting] + fitting
+    @property
+    def is_dropping(self) -> bool:
+        return bool(self._dropping)
 
     def _open(self, layout: Layout) -> Generation:
         for name in layout.shards:
             if name not in self._shards:
-                shard = self._shards[name] = Shard(self.folder.shards / name, self.changed)
+                shard = Shard(self.folder.shards / name, self.changed, keyed=layout.key is not None)
+                self._shards[name] = shard
                 self._loaded.add(shard)
                 self._nursery.start_soon(shard.run)
         return Generation(layout.hash, [self._shards[name] for name in layout.shards])
@@ -108,42 +171,118 @@ class Store:
     def each_shard(self) -> Iterator[tuple[ShardedDataset, Shard]]:
         return ((dataset, shard) for dataset in self.datasets.values() for shard in dataset.shards)
 
-    async def append(self, name: str, batch: Batch, write: Write, *, patient: bool) -> None:
+    async def append(
+        self, name: str, batch: Batch, write: Write, *, patient: bool, internal: bool = False
+    ) -> None:
         """Queue all of the batch or, if this raises or is cancelled, none of it.
 
         When the disk is full or a shard is out of service, a `patient` caller waits for that to
         end, and any other gets ShardUnavailable. So does a batch that will be resent, if the wait
         would last until a restart: it would hold memory that other shards' writers need.
         """
-        await trio.lowlevel.checkpoint()
-        dataset = self._last_served[name]
+        dataset = self._last_served.get(name) or self.dataset(name)
         parts = dataset.place(batch)
-        while not self._has_room([shard for shard, _, _ in parts], batch, patient=patient):
-            with trio.move_on_after(_RECHECK_SECONDS):
-                await self.changed.wait()
-            if self._last_served[name] is not dataset:  # a resend would go to the new shards
-                dataset = self._last_served[name]
-                parts = dataset.place(batch)
+        await trio.lowlevel.checkpoint()
+        while True:
+            if (current := self._last_served.get(name) or self.dataset(name)) is not dataset:
+                if current.settings.key != dataset.settings.key:
+                    raise ShardUnavailable(f"the key of {name} changed meanwhile; send again")
+                dataset, parts = current, current.place(batch)  # as a resend would be placed
+            shards = [shard for shard, _, _ in parts]
+            waits = patient and not (batch.receipt and any(shard.failure for shard in shards))
+            if self._has_room(shards, patient=waits, internal=internal):
+                break
+            await self._wait_for_change()
         for shard, part, strays in parts:
-            write.include(shard, shard.append(part, strays=strays))
-            self._loaded.add(shard)
+            self.append_to(shard, part, write, strays=strays)
 
-    def _has_room(self, shards: list[Shard], batch: Batch, *, patient: bool) -> bool:
+    async def wait_for_room(
+        self, shards: Sequence[Shard], *, patient: bool, internal: bool = False
+    ) -> None:
+        """On return, and until the next checkpoint, the caller may `append_to` these shards."""
+        while True:
+            for shard in shards:
+                shard.check_readable()  # no patience mends that
+            if self._has_room(shards, patient=patient, internal=internal):
+                return
+            await self._wait_for_change()
+
+    def append_to(self, shard: Shard, batch: Batch, write: Write, **options: Any) -> None:
+        """The `options` are those of `Shard.append`."""
+        write.include(shard, shard.append(batch, **options))
+        self._loaded.add(shard)
+
+    async def _wait_for_change(self) -> None:
+        with trio.move_on_after(_RECHECK_SECONDS):
+            await self.changed.wait()
+
+    def _has_room(self, shards: Sequence[Shard], *, patient: bool, internal: bool) -> bool:
         try:
             self.check_space()
             for shard in shards:
                 shard.check_writable()
         except ShardUnavailable:
-            if patient and not (batch.receipt and any(shard.failure for shard in shards)):
+            if patient:
                 return False
             raise
-        self._loaded = {shard for shard in self._loaded if shard.files or shard.queued_bytes}
+        self._loaded = {s for s in self._loaded if s.files or s.queued_bytes or s.outbox.weight}
+        # A dataset that sends nothing does not wait for those that do.
+        if any(shard.outbox.weight for shard in shards):
+            outgoing = sum(shard.outbox.weight for shard in self._loaded)
+            if internal and outgoing >= _OUTBOX_LIMIT:
+                raise Busy(f"{_OUTBOX_LIMIT // MIB} MiB of emitted messages wait for delivery")
+            if not internal and outgoing >= _OUTBOX_BYTES:
+                return False
         return (
             sum(shard.queued_bytes for shard in self._loaded) < _QUEUED_BYTES
-            and all(shard.unsealed_weight < _SHARD_BACKLOG for shard in shards)
+            and all(s.unsealed_weight < _SHARD_BACKLOG and not s.is_held for s in shards)
             # Nothing seals the log of a removed dataset, so waiting for that would never end.
             and sum(shard.unsealed_weight for shard in self._loaded & self._served) < NODE_BACKLOG
         )
+
+    async def outgoing(self) -> list[Outgoing]:
+        """Wait for committed records with messages to send. Each shard's come once, in order."""
+        await trio.lowlevel.checkpoint()
+        while not (run := self._next_run()):
+            await self.changed.wait()
+        return run
+
+    def _next_run(self) -> list[Outgoing]:
+        run, weight = [], 0
+        senders = [shard for shard in self._loaded if shard.outbox.weight]
+        self._turn = (self._turn + 1) % max(len(senders), 1)  # so that none starves
+        for shard in senders[self._turn :] + senders[: self._turn]:
+            for item in shard.outbox.hand_out(shard.committed):
+                run.append(item)
+                weight += item.weight
+                if len(run) == _RUN_ITEMS or weight >= _RUN_BYTES:
+                    return run
+        return run
+
+    async def delivered(self, items: Iterable[Outgoing]) -> None:
+        """Their effects are on disk, so they need not be sent again after a restart."""
+        offsets: dict[int, set[int]] = {}
+        for item in items:
+            offsets.setdefault(item.log_id, set()).add(item.offset)
+        for shard in [shard for shard in self._loaded if shard.log_id in offsets]:
+            while not shard.failure:
+                try:
+                    await shard.ledger.deliver(offsets[shard.log_id])
+                    break
+                except (sqlite3.Error, ShardUnavailable) as error:
+                    logger.warning("shard %s cannot note a delivery yet: %s", shard.id, error)
+                    await trio.sleep(_DROP_SECONDS)
+
+    @property
+    def has_outgoing(self) -> bool:
+        return any(shard.outbox.weight for shard in self._loaded)
+
+    def outgoing_since(self) -> int:
+        """No record that arrived before this time can be delivered again."""
+        if any(shard.failure for shard in self._served):  # its outbox is not known
+            return 0
+        oldest = (shard.outbox.oldest for shard in self._loaded)
+        return min([time.time_ns(), *(item.batch.arrival for item in oldest if item)])
 
     def check_space(self) -> None:
         free, total = self.folder.space()
@@ -159,5 +298,5 @@ class Store:
                 await shard.wait_committed(shard.end)
 
     def close(self) -> None:
-        for shard in self._shards.values():
+        for shard in (*self._shards.values(), *self._dropping):
             shard.close()

@@ -21,12 +21,15 @@ class Layout(msgspec.Struct, frozen=True):
 
     hash: str | None
     shards: tuple[str, ...]
+    key: str | None = None
 
 
 class State(msgspec.Struct, frozen=True):
     copy: str  # tells a wiped folder from the one that a node had before
     catalog: Catalog | None = None  # the last good one
     layouts: dict[str, list[Layout]] = {}  # by dataset, the oldest first
+    seen: Catalog | None = None  # the file, as it was last read
+    dropped: tuple[str, ...] = ()  # shards whose folders may be left over
 
 
 class DataFolder:

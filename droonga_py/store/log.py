@@ -2,21 +2,22 @@
 
     magic | size of head | size of entries | checksum | head (msgpack) | entries, as they arrived
 
-A file is named after the offset of its first event. An offset counts the shard's events.
+A file is named after the offset of its first event. An offset counts the shard's events; a record
+without any takes one offset all the same.
 """
 
-import itertools
 import logging
 import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, Self
 
 import msgspec
 import xxhash
 
 from droonga_py.model.errors import ShardUnavailable
-from droonga_py.model.events import Batch
+from droonga_py.model.events import Batch, Emit, Follow
 from droonga_py.store import files
 from droonga_py.store.sources import LogRange
 
@@ -25,9 +26,10 @@ logger = logging.getLogger(__name__)
 _MAGIC = b"\xc1DRL"  # 0xc1 starts no msgpack value
 _PREFIX = struct.Struct("<4sIIQ")
 _MAX_BUFFERS = 1024  # IOV_MAX
+_CARRIED = ("tags", "receipt", "arrival", "keys", "follow", "emits", "reply", "subject")
 
 
-class Head(msgspec.Struct, frozen=True, array_like=True, tag="events"):
+class Head(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, tag="events"):
     """The tag names the kind of record, so that other kinds can share the log."""
 
     epoch: int
@@ -36,10 +38,29 @@ class Head(msgspec.Struct, frozen=True, array_like=True, tag="events"):
     tags: list[tuple[str, int]]
     receipt: bytes | None
     strays: bool  # some events have several values in the hash field, so no one shard is theirs
+    keys: list[str] | None = None
+    follow: Follow | None = None
+    emits: tuple[Emit, ...] = ()
+    reply: bytes | None = None
+    subject: str | None = None
+    erases: bytes | None = None  # the offsets that a delete resolved, encoded as tombstones
+    clears: bool = False  # no earlier record of a keyed shard counts any more
+
+    @classmethod
+    def of(cls, batch: Batch, epoch: int, offset: int, **rest: Any) -> Self:
+        carried = {name: getattr(batch, name) for name in _CARRIED}
+        return cls(epoch, offset, **carried, **rest)
 
     @property
     def count(self) -> int:
         return sum(count for _, count in self.tags)
+
+    @property
+    def end(self) -> int:
+        return self.offset + max(self.count, 1)
+
+    def batch(self, entries: bytes) -> Batch:
+        return Batch(entries=entries, **{name: getattr(self, name) for name in _CARRIED})
 
 
 Record = tuple[Head, memoryview]  # the second is the entries
@@ -101,20 +122,27 @@ def _read(log: int, path: Path, start: int, end: int) -> Iterator[Record]:
 def single_events(records: Iterable[Record]) -> Iterator[Record]:
     """The same events, as if each had been a record by itself."""
     for head, entries in records:
-        batch = Batch(head.tags, bytes(entries))
-        for offset, tag, entry in zip(
-            itertools.count(head.offset), batch.each_tag(), batch.split()
-        ):
-            yield msgspec.structs.replace(head, offset=offset, tags=[(tag, 1)]), memoryview(entry)
+        if not head.count:
+            yield head, entries
+        batch = head.batch(bytes(entries))
+        for number, (tag, entry) in enumerate(zip(batch.each_tag(), batch.split(), strict=True)):
+            single = msgspec.structs.replace(
+                head,
+                offset=head.offset + number,
+                tags=[(tag, 1)],
+                keys=head.keys and [head.keys[number]],
+                clears=head.clears and not number,
+            )
+            yield single, memoryview(entry)
 
 
-def recover(log: int, path: Path, *, is_last: bool) -> Iterator[tuple[Head, int]]:
-    """Yield each record's head and size. A torn tail is cut; any other damage is raised."""
+def recover(log: int, path: Path, *, is_last: bool) -> Iterator[tuple[Head, memoryview, int]]:
+    """Yield each record, with its size. A torn tail is cut; any other damage is raised."""
     content = path.read_bytes()
     data, position = memoryview(content), 0
     while record := _decode(log, data, position):
-        head, _, end = record
-        yield head, end - position
+        head, entries, end = record
+        yield head, entries, end - position
         position = end
     if position < len(content):
         later = position

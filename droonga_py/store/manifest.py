@@ -1,9 +1,8 @@
-"""A shard's manifest: which segments are live, how far the log is sealed, and its receipts.
+"""A shard's manifest: its live files, how far its log is sealed, its receipts and its outbox.
 
 Files are written first and named here second, so one transaction is the whole of a seal or merge.
 """
 
-import sqlite3
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,60 +10,62 @@ from typing import NamedTuple
 
 import msgspec
 
+from droonga_py.model.events import Batch
 from droonga_py.model.times import UNITS
-from droonga_py.store.sources import Segment
+from droonga_py.model.values import pack
+from droonga_py.store import database
+from droonga_py.store.sources import Sealed, Segment, Tombstones
 
 RECEIPT_LIFE = UNITS["h"] + 5 * UNITS["m"]  # the promised hour, and slack for a clock's steps
+INTERNAL_RECEIPT_BYTES = 17  # of a delivery from an outbox, which may be repeated at any age
 
 _SCHEMA = """
-BEGIN;
-CREATE TABLE progress (epoch INTEGER NOT NULL, sealed INTEGER NOT NULL, strays INTEGER NOT NULL);
-INSERT INTO progress VALUES (1, 0, 0);
+CREATE TABLE progress (description TEXT NOT NULL);
+INSERT INTO progress VALUES ('{}');
 CREATE TABLE segments (name TEXT PRIMARY KEY, description TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE receipts (
-    key BLOB PRIMARY KEY, first INTEGER NOT NULL, count INTEGER NOT NULL, arrival INTEGER NOT NULL
-) WITHOUT ROWID;
-CREATE INDEX receipts_by_arrival ON receipts (arrival);
-COMMIT;
+    first INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, count INTEGER NOT NULL,
+    arrival INTEGER NOT NULL, reply BLOB, subject TEXT
+);
+CREATE INDEX receipts_by_arrival ON receipts (length(key), arrival);
+CREATE INDEX receipts_by_subject ON receipts (subject) WHERE subject IS NOT NULL;
+CREATE TABLE outbox (offset INTEGER PRIMARY KEY, batch BLOB NOT NULL);
 """
+_FORGET = "UPDATE receipts SET reply = x'c0', subject = NULL WHERE subject {} AND first < ?"
 
 
-class Progress(NamedTuple):
-    epoch: int
-    sealed: int  # events below this offset are in segments
-    strays: bool
+class Progress(msgspec.Struct, frozen=True):
+    epoch: int = 1
+    sealed: int = 0  # events below this offset are in segments
+    strays: bool = False
+    delivered: int = 0  # nothing below this offset is outgoing
+    deleted: int = 0  # no sealed delete ends past this offset
+    purged: int = 0  # what was deleted below this offset is in no live file
+    tombstones: tuple[Tombstones, ...] = ()
+    hidden: int = 0  # how many rows of the segments the tombstones name
 
 
 class Receipt(NamedTuple):
-    """Which events a batch became."""
+    """Which events a batch became, and what its sender was told."""
 
-    key: bytes
     first: int
+    key: bytes
     events: int
     arrival: int
-
-
-def _connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
-    database = sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, check_same_thread=False)
-    database.executescript(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -256;"
-        "PRAGMA wal_autocheckpoint = 32; PRAGMA journal_size_limit = 131072;"
-    )
-    return database
+    reply: bytes | None
+    subject: str | None
 
 
 def create_manifest(path: Path) -> None:
-    database = _connect(path, "rwc")
-    database.executescript(_SCHEMA)
-    database.close()
+    database.create(path, _SCHEMA)
 
 
 class Manifest:
-    """Changes block, and run one at a time in a thread; `has_receipt` never waits for them."""
+    """Changes block, and run one at a time in a thread; `receipt` never waits for them."""
 
     def __init__(self, path: Path) -> None:
-        self._writer = _connect(path)
-        self._reader = _connect(path, "ro")
+        self._writer = database.connect(path)
+        self._reader = database.connect(path, "ro")
 
     def close(self) -> None:
         # Closed last, a reader leaves SQLite's side files, which a full disk could not make again.
@@ -72,33 +73,70 @@ class Manifest:
         self._reader.close()
 
     def progress(self) -> Progress:
-        epoch, sealed, strays = self._reader.execute("SELECT * FROM progress").fetchone()
-        return Progress(epoch, sealed, bool(strays))
+        ((description,),) = self._reader.execute("SELECT description FROM progress")
+        return msgspec.json.decode(description, type=Progress)
 
     def segments(self) -> list[Segment]:
         rows = self._reader.execute("SELECT description FROM segments")
         return [msgspec.json.decode(description, type=Segment) for (description,) in rows]
 
-    def has_receipt(self, key: bytes) -> bool:
-        query = "SELECT 1 FROM receipts WHERE key = ? AND arrival > ?"
-        return bool(self._reader.execute(query, (key, time.time_ns() - RECEIPT_LIFE)).fetchall())
+    def outbox(self) -> list[tuple[int, Batch]]:
+        rows = self._reader.execute("SELECT offset, batch FROM outbox ORDER BY offset")
+        return [(offset, msgspec.msgpack.decode(batch, type=Batch)) for offset, batch in rows]
+
+    def receipt(self, key: bytes) -> Receipt | None:
+        since = 0 if len(key) == INTERNAL_RECEIPT_BYTES else time.time_ns() - RECEIPT_LIFE
+        query = "SELECT * FROM receipts WHERE key = ? AND arrival > ?"
+        rows = self._reader.execute(query, (key, since)).fetchall()
+        return Receipt(*rows[0]) if rows else None
 
     def commit_seal(
-        self, added: Iterable[Segment], progress: Progress, receipts: Iterable[Receipt]
+        self,
+        progress: Progress,
+        sealed: Sealed,
+        receipts: Iterable[Receipt],
+        outgoing: Iterable[tuple[int, Batch]],
+        outgoing_since: int,
     ) -> None:
-        with self._writer as database:
-            self._add(added)
-            database.execute("UPDATE progress SET epoch = ?, sealed = ?, strays = ?", progress)
-            expired = time.time_ns() - RECEIPT_LIFE
-            database.execute("DELETE FROM receipts WHERE arrival <= ?", (expired,))
-            database.executemany("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?)", receipts)
+        """Nothing that arrived before `outgoing_since` can be delivered again, by any shard."""
+        with self._writer as writer:
+            self._change(progress, (), sealed.segments)
+            for size, since in ((16, time.time_ns()), (INTERNAL_RECEIPT_BYTES, outgoing_since)):
+                lapsed = "DELETE FROM receipts WHERE length(key) = ? AND arrival <= ?"
+                writer.execute(lapsed, (size, since - RECEIPT_LIFE))
+            writer.executemany("INSERT OR REPLACE INTO receipts VALUES (?,?,?,?,?,?)", receipts)
+            # A kept reply may quote what has been deleted since.
+            writer.executemany(_FORGET.format("= ?"), sealed.deleted_keys.items())
+            if sealed.deleted_events_at is not None:
+                writer.execute(_FORGET.format("IS NOT NULL"), (sealed.deleted_events_at,))
+            rows = ((offset, pack(batch)) for offset, batch in outgoing)
+            writer.executemany("INSERT INTO outbox VALUES (?, ?)", rows)
 
-    def commit_swap(self, removed: Iterable[Segment], added: Iterable[Segment]) -> None:
-        with self._writer as database:
-            names = [(segment.name,) for segment in removed]
-            database.executemany("DELETE FROM segments WHERE name = ?", names)
-            self._add(added)
+    def commit_swap(
+        self, progress: Progress, removed: Iterable[Segment], added: Iterable[Segment]
+    ) -> None:
+        with self._writer:
+            self._change(progress, removed, added)
 
-    def _add(self, segments: Iterable[Segment]) -> None:
-        rows = [(segment.name, msgspec.json.encode(segment).decode()) for segment in segments]
+    def commit_delivery(self, progress: Progress, offsets: Iterable[int]) -> None:
+        with self._writer as writer:
+            self._change(progress)
+            writer.executemany("DELETE FROM outbox WHERE offset = ?", zip(offsets))
+
+    def commit_purge(self, progress: Progress) -> None:
+        database.scrub(self._writer)
+        with self._writer:
+            self._change(progress)
+
+    def _change(
+        self, progress: Progress, removed: Iterable[Segment] = (), added: Iterable[Segment] = ()
+    ) -> None:
+        self._writer.execute("UPDATE progress SET description = ?", (_described(progress),))
+        names = [(segment.name,) for segment in removed]
+        self._writer.executemany("DELETE FROM segments WHERE name = ?", names)
+        rows = [(segment.name, _described(segment)) for segment in added]
         self._writer.executemany("INSERT INTO segments VALUES (?, ?)", rows)
+
+
+def _described(part: Progress | Segment) -> str:
+    return msgspec.json.encode(part).decode()

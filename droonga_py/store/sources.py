@@ -39,6 +39,27 @@ def checksum_of(paths: Iterable[Path]) -> str:
     return digest.hexdigest()
 
 
+class Tombstones(msgspec.Struct, frozen=True):
+    """An immutable file of the offsets of rows that no query may see."""
+
+    name: str
+    count: int
+    first_offset: int
+    last_offset: int
+
+    def may_touch(self, segment: Segment) -> bool:
+        return self.first_offset <= segment.last_offset and segment.first_offset <= self.last_offset
+
+
+class Sealed(msgspec.Struct, frozen=True):
+    """What a log file has become."""
+
+    segments: list[Segment]
+    tombstones: list[Tombstones]
+    deleted_keys: dict[str, int] = {}  # each with the offset at which that happened
+    deleted_events_at: int | None = None
+
+
 class LogRange(msgspec.Struct, frozen=True):
     """Whole, committed records of one log file."""
 
@@ -54,6 +75,7 @@ class ShardView(msgspec.Struct, frozen=True):
     folder: str
     segments: list[Segment]
     tail: list[LogRange]
+    tombstones: tuple[Tombstones, ...] = ()  # of rows in the segments
 
 
 class SegmentRules(msgspec.Struct, frozen=True):
@@ -61,6 +83,7 @@ class SegmentRules(msgspec.Struct, frozen=True):
 
     span: int | None
     text_fields: tuple[str, ...]
+    keyed: bool = False
 
 
 # Below this size, a scan is as quick as opening an index.

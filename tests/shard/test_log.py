@@ -32,7 +32,7 @@ def test_any_truncation_recovers_a_prefix(contents, data, rubbish):
         path.write_bytes(torn)
         kept = [end for end in ends if torn[:end] == whole[:end]]
 
-        heads = [head for head, _ in log.recover(LOG, path, is_last=True)]
+        heads = [head for head, *_ in log.recover(LOG, path, is_last=True)]
 
         assert heads == [head for head, _ in records[: len(kept)]]
         assert path.stat().st_size == max(kept, default=0)

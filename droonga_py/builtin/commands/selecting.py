@@ -28,8 +28,8 @@ async def scan(request: Request[Any], function: str, plan: object) -> tuple[Any,
         _bound("since", body.since, now, times.EARLIEST),
         _bound("until", body.until, now, times.LATEST),
     )
-    result, missing = await request.node.scan(
-        request.dataset, selection, function, plan, partial=body.partial
+    result, missing = await request.node.data.scan(
+        request.dataset, selection, function, plan, partial=body.partial, shard=request.shard
     )
     return result, {"missing": missing} if body.partial else {}
 

@@ -1,0 +1,33 @@
+"""How a command reads a node's datasets, and deletes from them."""
+
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol
+
+from droonga_py.model.values import Record
+from droonga_py.query.plans import Selection
+from droonga_py.store.sources import ShardView
+
+
+class Data(Protocol):
+    def reading(
+        self, dataset: str, selection: Selection, *, partial: bool, shard: str | None = None
+    ) -> AbstractAsyncContextManager[tuple[list[ShardView], list[Record]]]:
+        """Views of the shards that matter, or of the one with the id `shard`, whose files stay.
+
+        Beside them come the shards that are missing, if `partial` allows any.
+        """
+
+    async def scan(
+        self,
+        dataset: str,
+        selection: Selection,
+        function: str,
+        plan: Any,
+        *,
+        partial: bool,
+        shard: str | None = None,
+    ) -> tuple[Any, list[Record]]:
+        """The result of `module:function(views, selection, plan)`, and the missing shards."""
+
+    async def replace_records(self, dataset: str, keys: list[str], records: list[bytes]) -> None:
+        """Make a keyed dataset of one shard hold exactly these packed records, in one step."""
