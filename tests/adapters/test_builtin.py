@@ -25,7 +25,7 @@ def test_keep_and_drop_agree_with_the_model(records, query):
 
 
 def test_a_filter_sees_odd_values_as_they_will_be_stored():
-    assert len(adapt("keep", "query: 'a:x OR 1:y'", {"a": ("x",)}, {1: b"y"}, {"a": 2**70})) == 2
+    assert len(adapt("keep", 'query: a:x OR "1":y', {"a": ("x",)}, {1: b"y"}, {"a": 2**70})) == 2
 
 
 @pytest.mark.parametrize(
