@@ -19,12 +19,18 @@ def compile_pattern(pattern: str) -> Callable[[str], bool]:
         expressions = [re.compile(text) for text in _EXPRESSION.findall(pattern)]
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"invalid regular expression: {error}") from None
-    globs = [_parts(text) for text in _alternatives(_EXPRESSION.sub("", pattern))]
+    alternatives = _alternatives(_EXPRESSION.sub("", pattern))
+    globs = list(map(_parts, alternatives))
     if not globs and not expressions:
         raise ValueError("the pattern is empty")
+    # A new tag is tried on every route, and its start alone rules out most.
+    starts = ("",) if expressions else tuple(t.partition("*")[0].rstrip(".") for t in alternatives)
     return lambda tag: (
-        any(_matches(parts, tag.split(".")) for parts in globs)
-        or any(expression.fullmatch(tag) for expression in expressions)
+        tag.startswith(starts)
+        and (
+            any(_matches(parts, tag.split(".")) for parts in globs)
+            or any(expression.fullmatch(tag) for expression in expressions)
+        )
     )
 
 

@@ -28,6 +28,7 @@ from droonga_py.model.values import nests_too_deep, pack, unpack
 
 _NIL_BYTES = pack(None)
 _NIL = Raw(_NIL_BYTES)
+_TOKEN_KEY = re.compile(pack("token"))  # of a message that was sent bare, and not as an event
 
 
 def _header_sizes(*fixed: range, sized: dict[int, int]) -> dict[int, int]:
@@ -81,7 +82,9 @@ def read_requests(frames: Iterable[memoryview]) -> Iterator[Events | Malformed]:
             frame = _decode_frame(data)
         except msgspec.ValidationError:
             if data != _NIL_BYTES:  # nil is a heartbeat
-                yield Malformed("a request must be an array of a tag and events", bytes(data))
+                yield from _gathered(tags, pieces)
+                kept = b"" if _TOKEN_KEY.search(data) else bytes(data)
+                yield Malformed("a request must be an array of a tag and events", kept)
             continue
         except RecursionError:  # msgpack follows a few more levels than msgspec
             frame = _Frame(*[*itertools.islice(_elements(data), 4), _NIL][:4])
@@ -97,19 +100,18 @@ def read_requests(frames: Iterable[memoryview]) -> Iterator[Events | Malformed]:
             tags.append(tag)
             pieces += (ENTRY_HEADER, frame.second, frame.third)
             continue
-        if tags:  # first, since the next request may turn out to end the connection
-            yield _gathered(tags, pieces)
+        yield from _gathered(tags, pieces)  # first, since any other may end the connection
         yield _read_request(tag, frame, data)
-    if tags:
-        yield _gathered(tags, pieces)
+    yield from _gathered(tags, pieces)
 
 
-def _gathered(tags: list[str], pieces: list[bytes | Raw]) -> Events:
+def _gathered(tags: list[str], pieces: list[bytes | Raw]) -> Iterator[Events]:
     """Empties both lists, which outweigh the batch, since that may wait long for the store."""
-    batch = Batch(runs(tags), b"".join(pieces))
-    tags.clear()
-    pieces.clear()
-    return Events(None, iter([batch]))
+    if tags:
+        batch = Batch(runs(tags), b"".join(pieces))
+        tags.clear()
+        pieces.clear()
+        yield Events(None, iter([batch]))
 
 
 def _read_text(packed: bytes) -> str | None:

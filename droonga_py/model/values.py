@@ -17,6 +17,12 @@ from droonga_py.model.limits import NESTING
 
 Record = dict[str, Any]
 
+# The first bytes of packed values.
+ARRAY_STARTS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
+RECORD_STARTS = frozenset(  # maps, str and bin
+    [*range(0x80, 0x90), *range(0xA0, 0xC0), *b"\xc4\xc5\xc6\xd9\xda\xdb\xde\xdf"]
+)
+
 _UNPACKER_LEVELS = 1024  # where msgpack's C unpacker raises StackError
 _ESCAPED_FOUR_TIMES = "\\" * 15 + '"'
 

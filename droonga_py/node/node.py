@@ -11,7 +11,7 @@ from droonga_py.model.messages import Caller, Role
 from droonga_py.model.values import Record
 from droonga_py.node.data import NodeData
 from droonga_py.node.inputs import RunningInput, stop_all
-from droonga_py.node.status import describe_dataset, is_settled, store_problems
+from droonga_py.node.status import describe_dataset, disk_free_bytes, is_settled, store_problems
 from droonga_py.plugin.budget import ReadBudget
 from droonga_py.plugin.setup import Setup
 from droonga_py.proxy.access import Access
@@ -98,7 +98,7 @@ class RunningNode:
             "status": "active",
             "version": self._version,
             "uptime_s": round(trio.current_time() - self._started_at, 1),
-            "disk_free_bytes": self._store.folder.space()[0],
+            "disk_free_bytes": disk_free_bytes(self._store),
             "listening": {name: str(one.address) for name, one in inputs.items() if one.address},
         }
         datasets = self._store.datasets

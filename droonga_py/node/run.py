@@ -29,6 +29,7 @@ from droonga_py.workers.pool import Pool
 logger = logging.getLogger(__name__)
 
 _ENGINE = ("droonga_py.engine.search", "droonga_py.engine.collect")
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _DRAIN_SECONDS = 10
 _OPEN_FILES = 65_536
 
@@ -63,7 +64,9 @@ def _access() -> Access:
 
 
 async def _run(settings: Settings, folder: DataFolder) -> None:
-    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+    for number in _STOP_SIGNALS:  # or trio would deliver a repeated one at the end, and kill us
+        signal.signal(number, signal.SIG_IGN)
+    with trio.open_signal_receiver(*_STOP_SIGNALS) as signals:
         async with _running_node(settings, folder) as node:
             listening = ", ".join(f"{one.name} on {one.address}" for one in node.flag_inputs)
             logger.info("node %s is ready: %s, data in %s", node.name, listening, settings.data)

@@ -38,6 +38,13 @@ def _describe_shard(shard: Shard, node: str) -> Record:
     }
 
 
+def disk_free_bytes(store: Store) -> int | None:
+    try:
+        return store.folder.space()[0]
+    except ShardUnavailable:  # which is among the problems
+        return None
+
+
 def is_settled(store: Store) -> bool:
     misplaced = any(map(_earlier_shards, store.datasets.values()))
     unsettled = any(

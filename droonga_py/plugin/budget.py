@@ -18,7 +18,11 @@ _CONTESTED_STALL_SECONDS = 5
 
 
 class ReadBudget:
-    """When the budget is spent, one reader at a time may overdraw it, so some request finishes."""
+    """A reader may hold as much as it leaves to the others, so large requests spare small ones.
+
+    One reader at a time may overdraw, so that some request finishes. It then takes nothing from
+    the budget: it may be slow, and the others must not wait for it.
+    """
 
     def __init__(self, capacity: int = 48 * MIB) -> None:
         self.available = capacity
@@ -40,12 +44,15 @@ class Account:
     def __init__(self, budget: ReadBudget) -> None:
         self._budget = budget
         self._held = 0
+        self._taken = 0  # from the budget
 
     async def hold(self, size: int) -> None:
         """Say how many bytes the connection holds. Waits, if they grew, until there is room."""
         budget = self._budget
         size = size if size > _FREE_BYTES else 0
-        while size - self._held > max(budget.available, 0) and budget.overdrawn_by is not self:
+        while size > max(self._held, (budget.available + self._taken) // 2):
+            if budget.overdrawn_by is self:
+                break
             if budget.overdrawn_by is None:
                 budget.overdrawn_by = self
             else:
@@ -54,11 +61,13 @@ class Account:
 
     def settle(self, size: int) -> None:
         budget, shrank = self._budget, size < self._held
-        budget.available += self._held - size
-        self._held = size
         if budget.overdrawn_by is self and (shrank or not size):
             budget.overdrawn_by = None
-        if shrank:
+        taken = 0 if budget.overdrawn_by is self else size
+        released = self._taken - taken
+        budget.available += released
+        self._held, self._taken = size, taken
+        if shrank or released > 0:
             budget.released.notify()
 
     async def receive(self, read: Callable[[], Awaitable[T]]) -> T:

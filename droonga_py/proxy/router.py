@@ -9,6 +9,7 @@ from msgspec import Raw
 from droonga_py.catalog.routes import compile_pattern
 from droonga_py.catalog.schema import ERRORS, Catalog, Route
 from droonga_py.forward.payload import KEPT_OF_OVERSIZED, Excerpt
+from droonga_py.model.errors import ShardUnavailable
 from droonga_py.model.events import (
     ERROR_TAG,
     Batch,
@@ -88,26 +89,37 @@ class RoutedWrite(Write):
         errors = [_malformed(router, one) for one in faulty]
         for target, part in router.split(batch):
             if target is None:
-                errors += _unrouted(part)
+                errors += _unstored(part, "NoRoute")
             else:
-                await self._append(target, part)
-                self.added += part.count
+                errors += await self._store(target, part)
         if errors:
             await self.divert(errors, events.receipt)
 
     async def add(self, dataset: str, batch: Batch) -> None:
         self._intake.store.dataset(dataset)  # raises for an unknown one
-        await self._append(dataset, batch)
-        self.added += batch.count
+        await self.divert(await self._store(dataset, batch), None)
 
     async def divert(self, errors: Iterable[Record], key: bytes | None) -> None:
         for batch in batches_of(ERROR_TAG, map(pack, errors), key):
-            await self._append(ERRORS, batch)
+            for _, error in await self._append(ERRORS, batch):
+                raise error
             self.diverted += batch.count
             self._intake.diverted += batch.count
 
-    async def _append(self, dataset: str, batch: Batch) -> None:
-        await self._intake.store.append(dataset, batch, self, patient=self._patient)
+    async def _store(self, dataset: str, batch: Batch) -> list[Record]:
+        """Returns the errors of the events whose shard is out of service."""
+        refused = await self._append(dataset, batch)
+        self.added += batch.count - sum(part.count for part, _ in refused)
+        keeps_whole, errors = self._intake.router.keeps_whole, []
+        for part, error in refused:
+            for kept in _unstored(part, error.name, str(error)):
+                if not keeps_whole(kept["tag"]) or not keeps_whole(dataset=dataset):
+                    del kept["record"]
+                errors.append(kept)
+        return errors
+
+    async def _append(self, dataset: str, batch: Batch) -> list[tuple[Batch, ShardUnavailable]]:
+        return await self._intake.store.append(dataset, batch, self, patient=self._patient)
 
 
 def _malformed(router: Router, faulty: Malformed) -> Record:
@@ -120,12 +132,12 @@ def _malformed(router: Router, faulty: Malformed) -> Record:
     return error
 
 
-def _unrouted(batch: Batch) -> Iterator[Record]:
+def _unstored(batch: Batch, name: str, reason: str | None = None) -> Iterator[Record]:
     for tag, packed in zip(batch.each_tag(), batch.split(), strict=True):
         entry = decode_entry(packed)
         yield {
-            "name": "NoRoute",
-            "reason": f"no route matches the tag {tag!r}",
+            "name": name,
+            "reason": reason or f"no route matches the tag {tag!r}",
             "tag": tag,
             "time": format_time(event_time(entry.time, batch.arrival)),
             "record": entry.record,

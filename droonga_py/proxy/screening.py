@@ -8,14 +8,10 @@ from droonga_py.forward.payload import OVERSIZED
 from droonga_py.model.errors import ProtocolError
 from droonga_py.model.events import Batch, Malformed, SentTime, decode_entry
 from droonga_py.model.limits import EVENT_BYTES, NESTING
-from droonga_py.model.values import nests_too_deep
+from droonga_py.model.values import ARRAY_STARTS, RECORD_STARTS, nests_too_deep
 
 _GROUP_MARKERS = (0xFFFFFFFF, 0xFFFFFFFE)  # Fluent Bit's, as an entry's seconds
 _MARKER_TIME = b"\xff\xff\xff"  # the start of either
-_MAP_OR_TEXT = frozenset(
-    [*range(0x80, 0x90), *range(0xA0, 0xC0), *b"\xc4\xc5\xc6\xd9\xda\xdb\xde\xdf"]
-)
-_ARRAY = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
 _MAX_NON_ENTRIES = 1000
 
 
@@ -45,7 +41,7 @@ def screen(batch: Batch) -> tuple[Batch, list[Malformed]]:
     tags, entries, faulty = [], [], []
     non_entries = 0
     for tag, entry in zip(batch.each_tag(), batch.split(), strict=True):
-        non_entries += memoryview(entry)[0] not in _ARRAY
+        non_entries += memoryview(entry)[0] not in ARRAY_STARTS
         if non_entries > _MAX_NON_ENTRIES:
             raise ProtocolError("a payload holds something other than entries")
         try:
@@ -69,7 +65,7 @@ def _is_event(packed: Raw, *, too_deep: bool) -> bool:
         wrong_time = "$[0]" in str(error)
         problem = "its time is not a number" if wrong_time else "it is not [time, record]"
         raise ValueError(f"the entry is malformed: {problem}") from None
-    if memoryview(entry.record)[0] not in _MAP_OR_TEXT:
+    if memoryview(entry.record)[0] not in RECORD_STARTS:
         raise ValueError("the entry is malformed: its record is neither a map nor a string")
     return not _is_marker(entry.time)
 

@@ -7,7 +7,9 @@ import sqlite3
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from droonga_py.model.errors import DroongaError
+import trio
+
+from droonga_py.model.errors import DroongaError, Timeout
 from droonga_py.shard.culprits import JOBS
 from droonga_py.shard.dataset import ShardedDataset
 from droonga_py.shard.pins import Pins
@@ -15,6 +17,8 @@ from droonga_py.shard.shard import Shard
 from droonga_py.workers.pool import Pool
 
 logger = logging.getLogger(__name__)
+
+_JOB_SECONDS = 600  # a job takes seconds, so by then its worker hangs
 
 
 class Jobs:
@@ -44,7 +48,10 @@ class Jobs:
         shard.jobs += 1
         try:
             arguments = (str(folder), job, dataset.rules, *inputs)
-            result = await self.pool.call(f"{JOBS}:{function}", *arguments)
+            with trio.move_on_after(_JOB_SECONDS) as waited:
+                result = await self.pool.call(f"{JOBS}:{function}", *arguments)
+            if waited.cancelled_caught:
+                raise Timeout(f"it took more than {_JOB_SECONDS} s")
             written = True
             await commit(result)
         except (DroongaError, sqlite3.Error) as error:

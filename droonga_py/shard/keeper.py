@@ -69,7 +69,7 @@ class Keeper:
         return not (
             self._upkeep.working or store.pins.has_retired or store.has_outgoing
         ) and not any(
-            shard.files or shard.queued_bytes or self._due(dataset, shard, eager=True)
+            shard.files or shard.queued_weight or self._due(dataset, shard, eager=True)
             for dataset, shard in store.each_shard()
         )
 
@@ -159,7 +159,8 @@ class Keeper:
             self._store.changed.notify()
 
     def _has_spare_worker(self) -> bool:
-        shards = (shard for _, shard in self._store.each_shard())
+        # A seal that keeps failing uses no worker, and must not stop every shard's merges.
+        shards = (s for _, s in self._store.each_shard() if s.files and s not in self._stuck)
         unsealed = sum(file.weight for shard in shards for file in shard.files if file.closed)
         return bool(self._flushes) or unsealed < self._upkeep.at_once * FILE_WEIGHT * 1.5
 

@@ -14,7 +14,7 @@ from droonga_py.store.sources import LogRange
 _PIECE_BYTES = 2 * MIB  # a query decodes the tail in pieces, and again only the one that grew
 _EVENT_OVERHEAD = 64  # what even an empty event takes once decoded
 _KEY_OVERHEAD = 128  # what the node spends on finding an unsealed record by its key
-_RECORD_OVERHEAD = 256
+_RECORD_OVERHEAD = 512  # a head while it is queued, and a receipt until it is sealed
 
 
 def weight_of(head: Head, size: int) -> int:

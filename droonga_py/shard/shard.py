@@ -5,6 +5,7 @@ import logging
 import secrets
 import sqlite3
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import trio
@@ -24,17 +25,20 @@ from droonga_py.store.sources import Sealed, ShardView
 logger = logging.getLogger(__name__)
 
 FILE_WEIGHT = 32 * MIB  # a log file is sealed as a whole, so this bounds a worker's memory
-_LINGER_SECONDS = 0.1  # how long events that nobody waits for may gather before a sync
-_LINGER_BYTES = 1 * MIB
+# How long events that nobody waits for may gather before a sync: longer when many shards have
+# some, or the syncs would take all the CPU.
+_MIN_LINGER_SECONDS, _MAX_LINGER_SECONDS = 0.1, 0.5
+_SYNCS_PER_SECOND = 200
+_LINGER_WEIGHT = 1 * MIB
 _RETRY_SECONDS = 0.5
 
 
 def create_shard(parent: Path, *, keyed: bool) -> str:
-    """Make an empty shard's folder, and return its id, which is also its log's."""
+    """Make an empty shard, and return its id, which is also its log's. Leaves `parent` unsynced."""
     folder = parent / secrets.token_hex(6)
     try:
         for path in (folder, folder / "log", folder / "segments"):
-            files.make_folder(path)
+            path.mkdir()
         create_manifest(folder / "manifest.db")
         if keyed:
             records.create(folder)
@@ -49,10 +53,19 @@ def _queued_weight(head: log.Head, entries: bytes) -> int:
     return weight_of(head, len(entries) + len(head.reply or b""))
 
 
+@dataclass
+class Backlog:
+    """Running totals over a node's shards, so that admitting a write need not visit each."""
+
+    queued: int = 0
+    unsealed: int = 0
+    queues: int = 0  # that are not empty
+
+
 class Shard:
     """Offsets below `committed` are on disk and seen by queries. Those up to `end` are queued."""
 
-    def __init__(self, folder: Path, changed: Signal, *, keyed: bool) -> None:
+    def __init__(self, folder: Path, changed: Signal, backlog: Backlog, *, keyed: bool) -> None:
         """A shard that cannot be opened exists all the same, with a `failure`."""
         self.id = folder.name
         self.log_id = int(self.id, 16)
@@ -65,7 +78,7 @@ class Shard:
         self.deleted = self.erased = 0  # the ends of the last delete, and of the last by offsets
         self.has_strays = False
         self.files: list[LogFile] = []
-        self.queued_bytes = 0
+        self.queued_weight = self.unsealed_weight = 0
         self.written_at = -float("inf")
         self.failure: str | None = None  # lasts until a restart
         self.stall: str | None = None  # lasts until the disk takes writes again
@@ -75,6 +88,7 @@ class Shard:
         self.jobs = 0  # how many workers may be writing to its folder
         self._holds = 0
         self._changed = changed
+        self._backlog = backlog
         self._committing = Signal()
         self._work = Signal()
         self._queue: list[tuple[log.Head, bytes]] = []
@@ -92,7 +106,7 @@ class Shard:
         self.has_strays, self.deleted = self.ledger.progress.strays, self.ledger.progress.deleted
         self.committed = self.end = self.sealed
         live = set(self.ledger.paths(self.segment_folder))
-        paths = sorted((self.folder / "log").glob("*.log"))
+        paths = sorted(path for path in (self.folder / "log").iterdir() if path.suffix == ".log")
         leftovers = [path for path in self.segment_folder.iterdir() if path not in live]
         for path in paths:
             if int(path.stem) < self.sealed:
@@ -106,18 +120,30 @@ class Shard:
                 file.note(head, size)
             if file.size:
                 self.files.append(file)
+                self._weigh(unsealed=file.weight)
             else:
                 leftovers.append(path)
-        files.sync(self.folder / "log")
+        if paths:
+            files.sync(self.folder / "log")
         self.committed = self.end
         for path in leftovers:  # of work that a crash interrupted
             files.remove(path)
+
+    def _weigh(self, *, queued: int = 0, unsealed: int = 0) -> None:
+        self._backlog.queues += bool(self.queued_weight + queued) - bool(self.queued_weight)
+        self.queued_weight += queued
+        self.unsealed_weight += unsealed
+        self._backlog.queued += queued
+        self._backlog.unsealed += unsealed
+
+    def unavailable(self) -> ShardUnavailable:
+        return ShardUnavailable(f"shard {self.id} is out of service: {self.failure}")
 
     def check_readable(self) -> None:
         if self.dropped:
             raise UnknownDataset("the dataset was dropped or made anew meanwhile")
         if self.failure:
-            raise ShardUnavailable(f"shard {self.id} is out of service: {self.failure}")
+            raise self.unavailable()
 
     def check_writable(self) -> None:
         self.check_readable()
@@ -161,8 +187,9 @@ class Shard:
         head = log.Head.of(batch, epoch, self.end, strays=strays, erases=erases, clears=clears)
         self._admit(head, batch.entries)
         self._queue.append((head, batch.entries))
-        self.queued_bytes += _queued_weight(head, batch.entries)
-        self._work.notify()
+        self._weigh(queued=_queued_weight(head, batch.entries))
+        if len(self._queue) == 1 or self._is_due():
+            self._work.notify()
         return self.end
 
     def _admit(self, head: log.Head, entries: bytes | memoryview) -> None:
@@ -201,15 +228,20 @@ class Shard:
 
     def hurry(self) -> None:
         """Somebody waits for what is queued, so do not let more gather."""
-        self._urgent = bool(self._queue)
-        self._work.notify()
+        if self._queue:
+            self._urgent = True
+            self._work.notify()
+
+    def _is_due(self) -> bool:
+        return self._urgent or self.queued_weight >= _LINGER_WEIGHT
 
     async def run(self) -> None:
         """Write the queue, one sync for all that gathered during the last one."""
         while not self.failure:
             await self._work.until(lambda: self._queue or self.failure)
-            with trio.move_on_after(_LINGER_SECONDS):
-                await self._work.until(lambda: self._urgent or self.queued_bytes >= _LINGER_BYTES)
+            linger = max(self._backlog.queues / _SYNCS_PER_SECOND, _MIN_LINGER_SECONDS)
+            with trio.move_on_after(min(linger, _MAX_LINGER_SECONDS)):
+                await self._work.until(self._is_due)
             try:
                 await self._write_queue()
                 self.stall = None
@@ -239,7 +271,7 @@ class Shard:
             return
         for (head, entries), size in zip(group, sizes, strict=True):
             file.note(head, size)
-            self.queued_bytes -= _queued_weight(head, entries)
+            self._weigh(queued=-_queued_weight(head, entries), unsealed=weight_of(head, size))
         del self._queue[: len(group)]
         file.closed |= file.weight >= FILE_WEIGHT
         self.committed, self.written_at = file.end_offset, trio.current_time()
@@ -257,14 +289,10 @@ class Shard:
         self.outbox.clear()
         self._work.notify()
         self._queue.clear()
-        self.queued_bytes = 0
         self.files.clear()
+        self._weigh(queued=-self.queued_weight, unsealed=-self.unsealed_weight)
         self._committing.notify()
         self._changed.notify()
-
-    @property
-    def unsealed_weight(self) -> int:
-        return sum(file.weight for file in self.files)
 
     @property
     def sealed(self) -> int:
@@ -317,7 +345,9 @@ class Shard:
     async def commit_seal(self, file: LogFile, sealed: Sealed, outgoing_since: int) -> None:
         """Put `sealed` in the place of the oldest log file. The caller deletes that file."""
         await self.ledger.seal(file, sealed, self.deleted, outgoing_since)
-        self.files = [other for other in self.files if other is not file]
+        if not self.failure:  # which has dropped the files already
+            self.files.remove(file)
+            self._weigh(unsealed=-file.weight)
         for receipt in file.receipts:
             self._receipts.pop(receipt.key, None)
         if self.records:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,13 +20,14 @@ from droonga_py.shard.dataset import Generation, ShardedDataset
 from droonga_py.shard.layouts import must_start_afresh, with_layout
 from droonga_py.shard.outbox import Outgoing
 from droonga_py.shard.pins import Pins, delete
-from droonga_py.shard.shard import FILE_WEIGHT, Shard
+from droonga_py.shard.shard import FILE_WEIGHT, Backlog, Shard
+from droonga_py.store import files
 from droonga_py.store.folder import DataFolder, Layout, State
 
 logger = logging.getLogger(__name__)
 
 # Past any of these, writers wait, and so stop reading their sockets.
-_QUEUED_BYTES = 12 * MIB
+_QUEUED_WEIGHT = 12 * MIB
 _SHARD_BACKLOG = 3 * FILE_WEIGHT
 NODE_BACKLOG = 6 * FILE_WEIGHT
 _OUTBOX_BYTES = 16 * MIB
@@ -37,7 +39,9 @@ _RUN_BYTES = 2 * MIB
 _DROP_SECONDS = 5  # how long a drop waits to see the files go, which a long query can delay
 
 _RESERVE_BYTES = 256 * MIB  # kept free for sealing, or a twentieth of a small disk
+_SPACE_SECONDS = 0.01  # for which a finding of enough space holds
 _RECHECK_SECONDS = 0.25
+_TURN_SECONDS = 0.001  # how long a writer may keep the event loop
 
 
 class Write:
@@ -51,6 +55,8 @@ class Write:
 
     async def committed(self) -> None:
         """Wait until all of it is synced and searchable. Raises ShardUnavailable."""
+        # A connection's write lasts as long as it does, and comes to know every shard.
+        self._ends = {shard: end for shard, end in self._ends.items() if shard.committed < end}
         ends = list(self._ends.items())
         for shard, _ in ends:
             shard.hurry()
@@ -67,8 +73,10 @@ class Store:
         self.pins = Pins()
         self._nursery = nursery
         self._shards: dict[str, Shard] = {}
-        self._loaded: set[Shard] = set()  # those with queued, unsealed or outgoing records
-        self._served: set[Shard] = set()
+        self._backlog = Backlog()
+        self._removed: set[Shard] = set()  # those of datasets that have left the catalog
+        self._turn_ends = self._has_space_until = -math.inf
+        self._senders: set[Shard] = set()  # those that may have outgoing records
         self._last_served: dict[str, ShardedDataset] = {}  # a write may outlast its dataset's entry
         self._dropping: set[Shard] = set()
         self._applying = trio.Lock()
@@ -108,11 +116,21 @@ class Store:
 
         def save() -> State:
             layouts = {name: kept for name, kept in old.items() if name not in ending}
-            for name, settings in wanted.items():
-                layouts[name] = with_layout(self.folder.shards, layouts.get(name, []), settings)
-            state = msgspec.structs.replace(self.state, catalog=catalog, layouts=layouts, seen=seen)
-            if state != self.state:
-                self.folder.save(state := msgspec.structs.replace(state, dropped=dropped))
+            earlier = set(self.folder.shards.iterdir())
+            try:
+                for name, settings in wanted.items():
+                    layouts[name] = with_layout(self.folder.shards, layouts.get(name, []), settings)
+                state = msgspec.structs.replace(
+                    self.state, catalog=catalog, layouts=layouts, seen=seen
+                )
+                if state != self.state:
+                    files.sync(self.folder.shards)
+                    self.folder.save(state := msgspec.structs.replace(state, dropped=dropped))
+            except (OSError, sqlite3.Error):
+                # Each retry would leave more shards behind. A save may fail after it took effect.
+                if self.folder.load() == self.state:
+                    delete(set(self.folder.shards.iterdir()) - earlier)
+                raise
             return state
 
         try:
@@ -128,7 +146,7 @@ class Store:
             name: ShardedDataset(settings, list(map(self._open, self.state.layouts[name])))
             for name, settings in wanted.items()
         }
-        self._served = {shard for _, shard in self.each_shard()}
+        self._removed = set(self._shards.values()) - {shard for _, shard in self.each_shard()}
         kept = {name: one for name, one in self._last_served.items() if name not in ending}
         self._last_served = kept | self.datasets
         for shard in doomed:
@@ -156,9 +174,12 @@ class Store:
     def _open(self, layout: Layout) -> Generation:
         for name in layout.shards:
             if name not in self._shards:
-                shard = Shard(self.folder.shards / name, self.changed, keyed=layout.key is not None)
+                is_keyed = layout.key is not None
+                shard = Shard(
+                    self.folder.shards / name, self.changed, self._backlog, keyed=is_keyed
+                )
                 self._shards[name] = shard
-                self._loaded.add(shard)
+                self._senders.add(shard)
                 self._nursery.start_soon(shard.run)
         return Generation(layout.hash, [self._shards[name] for name in layout.shards])
 
@@ -173,50 +194,57 @@ class Store:
 
     async def append(
         self, name: str, batch: Batch, write: Write, *, patient: bool, internal: bool = False
-    ) -> None:
-        """Queue all of the batch or, if this raises or is cancelled, none of it.
+    ) -> list[tuple[Batch, ShardUnavailable]]:
+        """Queue the batch or, if this raises or is cancelled, none of it.
 
-        When the disk is full or a shard is out of service, a `patient` caller waits for that to
-        end, and any other gets ShardUnavailable. So does a batch that will be resent, if the wait
-        would last until a restart: it would hold memory that other shards' writers need.
+        A `patient` caller waits out a full disk; any other gets ShardUnavailable. Nobody waits for
+        a shard that is out of service: that lasts until a restart, and the wait would hold memory
+        and connections that other shards' writers need. It raises, unless a patient batch has no
+        receipt and so will not be sent again: then that shard's part is returned, with the reason.
         """
+        if trio.current_time() >= self._turn_ends:  # a checkpoint costs more than a small batch
+            await trio.lowlevel.checkpoint()
+            self._turn_ends = trio.current_time() + _TURN_SECONDS
         dataset = self._last_served.get(name) or self.dataset(name)
         parts = dataset.place(batch)
-        await trio.lowlevel.checkpoint()
+        returns_parts = patient and not batch.receipt
         while True:
             if (current := self._last_served.get(name) or self.dataset(name)) is not dataset:
                 if current.settings.key != dataset.settings.key:
                     raise ShardUnavailable(f"the key of {name} changed meanwhile; send again")
                 dataset, parts = current, current.place(batch)  # as a resend would be placed
-            shards = [shard for shard, _, _ in parts]
-            waits = patient and not (batch.receipt and any(shard.failure for shard in shards))
-            if self._has_room(shards, patient=waits, internal=internal):
+            shards = [shard for shard, _, _ in parts if not (shard.failure and returns_parts)]
+            if self._has_room(shards, patient=patient, internal=internal):
                 break
             await self._wait_for_change()
+        refused = []
         for shard, part, strays in parts:
-            self.append_to(shard, part, write, strays=strays)
+            if shard.failure:
+                refused.append((part, shard.unavailable()))
+            else:
+                self.append_to(shard, part, write, strays=strays)
+        return refused
 
     async def wait_for_room(
         self, shards: Sequence[Shard], *, patient: bool, internal: bool = False
     ) -> None:
         """On return, and until the next checkpoint, the caller may `append_to` these shards."""
-        while True:
-            for shard in shards:
-                shard.check_readable()  # no patience mends that
-            if self._has_room(shards, patient=patient, internal=internal):
-                return
+        while not self._has_room(shards, patient=patient, internal=internal):
             await self._wait_for_change()
 
     def append_to(self, shard: Shard, batch: Batch, write: Write, **options: Any) -> None:
         """The `options` are those of `Shard.append`."""
         write.include(shard, shard.append(batch, **options))
-        self._loaded.add(shard)
+        if shard.outbox.weight:
+            self._senders.add(shard)
 
     async def _wait_for_change(self) -> None:
         with trio.move_on_after(_RECHECK_SECONDS):
             await self.changed.wait()
 
     def _has_room(self, shards: Sequence[Shard], *, patient: bool, internal: bool) -> bool:
+        for shard in shards:
+            shard.check_readable()  # no patience mends that
         try:
             self.check_space()
             for shard in shards:
@@ -225,19 +253,19 @@ class Store:
             if patient:
                 return False
             raise
-        self._loaded = {s for s in self._loaded if s.files or s.queued_bytes or s.outbox.weight}
         # A dataset that sends nothing does not wait for those that do.
         if any(shard.outbox.weight for shard in shards):
-            outgoing = sum(shard.outbox.weight for shard in self._loaded)
+            outgoing = sum(shard.outbox.weight for shard in self._senders)
             if internal and outgoing >= _OUTBOX_LIMIT:
                 raise Busy(f"{_OUTBOX_LIMIT // MIB} MiB of emitted messages wait for delivery")
             if not internal and outgoing >= _OUTBOX_BYTES:
                 return False
+        # Nothing seals the log of a removed dataset, so waiting for that would never end.
+        unsealed = self._backlog.unsealed - sum(shard.unsealed_weight for shard in self._removed)
         return (
-            sum(shard.queued_bytes for shard in self._loaded) < _QUEUED_BYTES
+            self._backlog.queued < _QUEUED_WEIGHT
+            and unsealed < NODE_BACKLOG
             and all(s.unsealed_weight < _SHARD_BACKLOG and not s.is_held for s in shards)
-            # Nothing seals the log of a removed dataset, so waiting for that would never end.
-            and sum(shard.unsealed_weight for shard in self._loaded & self._served) < NODE_BACKLOG
         )
 
     async def outgoing(self) -> list[Outgoing]:
@@ -249,7 +277,8 @@ class Store:
 
     def _next_run(self) -> list[Outgoing]:
         run, weight = [], 0
-        senders = [shard for shard in self._loaded if shard.outbox.weight]
+        self._senders = {shard for shard in self._senders if shard.outbox.weight}
+        senders = list(self._senders)
         self._turn = (self._turn + 1) % max(len(senders), 1)  # so that none starves
         for shard in senders[self._turn :] + senders[: self._turn]:
             for item in shard.outbox.hand_out(shard.committed):
@@ -264,7 +293,7 @@ class Store:
         offsets: dict[int, set[int]] = {}
         for item in items:
             offsets.setdefault(item.log_id, set()).add(item.offset)
-        for shard in [shard for shard in self._loaded if shard.log_id in offsets]:
+        for shard in [shard for shard in self._senders if shard.log_id in offsets]:
             while not shard.failure:
                 try:
                     await shard.ledger.deliver(offsets[shard.log_id])
@@ -275,26 +304,29 @@ class Store:
 
     @property
     def has_outgoing(self) -> bool:
-        return any(shard.outbox.weight for shard in self._loaded)
+        return any(shard.outbox.weight for shard in self._senders)
 
     def outgoing_since(self) -> int:
         """No record that arrived before this time can be delivered again."""
-        if any(shard.failure for shard in self._served):  # its outbox is not known
+        if any(shard.failure for _, shard in self.each_shard()):  # its outbox is not known
             return 0
-        oldest = (shard.outbox.oldest for shard in self._loaded)
+        oldest = (shard.outbox.oldest for shard in self._senders)
         return min([time.time_ns(), *(item.batch.arrival for item in oldest if item)])
 
     def check_space(self) -> None:
+        if (now := trio.current_time()) < self._has_space_until:
+            return
         free, total = self.folder.space()
         if free < (reserve := min(_RESERVE_BYTES, total // 20)):
             raise DiskFull(
                 f"the disk of {self.folder.path} has less than {reserve / MIB:.0f} MiB free; "
                 "writes resume when there is room"
             )
+        self._has_space_until = now + _SPACE_SECONDS
 
     async def drain(self) -> None:
-        for shard in list(self._loaded):
-            if not shard.failure:
+        for shard in self._shards.values():
+            with contextlib.suppress(ShardUnavailable):  # logged already, and the others go on
                 await shard.wait_committed(shard.end)
 
     def close(self) -> None:

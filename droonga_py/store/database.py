@@ -1,7 +1,10 @@
 """What a shard's SQLite files have in common."""
 
+import contextlib
 import sqlite3
 from pathlib import Path
+
+from droonga_py.store import files
 
 
 def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
@@ -15,11 +18,12 @@ def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
 
 
 def create(path: Path, schema: str) -> None:
-    database = connect(path, "rwc")
-    try:
-        database.executescript(f"BEGIN; {schema} COMMIT;")
-    finally:
-        database.close()
+    """Synced once, at the end: a catalog may ask for hundreds, and nothing names this one yet."""
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.executescript(
+            f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; BEGIN; {schema} COMMIT;"
+        )
+    files.sync(path)
 
 
 def scrub(database: sqlite3.Connection) -> None:

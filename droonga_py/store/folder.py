@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from droonga_py.catalog.schema import Catalog
-from droonga_py.model.errors import StartupError
+from droonga_py.model.errors import ShardUnavailable, StartupError
 from droonga_py.store import files
 
 FORMAT = 1
@@ -48,8 +48,13 @@ class DataFolder:
         files.replace(self._state_file, msgspec.json.format(msgspec.json.encode(state)))
 
     def space(self) -> tuple[int, int]:
-        """The free and the total bytes of the folder's disk."""
-        usage = shutil.disk_usage(self.path)
+        """The free and the total bytes of the folder's disk. Raises ShardUnavailable."""
+        try:
+            usage = shutil.disk_usage(self.path)
+        except OSError as error:
+            raise ShardUnavailable(
+                f"cannot use the data folder {self.path}: {error.strerror}"
+            ) from None
         return usage.free, usage.total
 
     def prepare(self) -> None:

@@ -191,3 +191,25 @@ def test_a_huge_event_in_a_small_payload_is_not_held_whole(node, header):
     assert [error["bytes"] for error in node.records(dataset="_errors")] == [size + 10]
     print(f"peak: {peak_memory(node) / MIB:.0f} MiB")
     assert peak_memory(node) < 400 * MIB
+
+
+def test_slow_senders_of_huge_frames_hold_up_no_other(node):
+    def trickle(client):
+        with contextlib.suppress(OSError):
+            client.send(b"\x93\xa3app\xc6" + struct.pack(">I", 200 * MIB) + bytes(60 * MIB))
+            for _ in range(300):
+                client.send(b"\0")
+                time.sleep(0.1)
+
+    with node.connect() as first, node.connect() as second, ThreadPoolExecutor() as threads:
+        try:
+            for client in (first, second):
+                threads.submit(trickle, client)
+            time.sleep(1)
+            with node.connect() as other:
+                other.socket.settimeout(10)
+                other.send(heavy_chunk(1, 200))
+                assert other.receive() == {"ack": "1"}
+        finally:
+            for client in (first, second):
+                client.socket.shutdown(socket.SHUT_RDWR)

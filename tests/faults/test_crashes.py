@@ -155,3 +155,11 @@ def test_sigterm_stores_what_clients_have_sent(node):
 
     wait_until_ended(children)
     assert census(node.start()) == dict.fromkeys(range(len(clients)), 1000)
+
+
+def test_a_repeated_signal_does_not_spoil_the_exit(node):
+    with node.connect() as client:
+        client.call("system.status")
+        node.process.send_signal(signal.SIGTERM)
+        eventually(lambda: "stopping" in node.log())
+        assert node.stop() == 0

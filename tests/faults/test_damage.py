@@ -169,3 +169,33 @@ def test_errors_expire_after_seven_days(node):
 
     eventually(lambda: node.records(dataset="_errors") == [{"age": 6}, {"age": 0}])
     eventually(lambda: len(list(folder.glob("segments/*"))) == 2)
+
+
+@pytest.mark.parametrize("on_error", ["whole", "reason"])
+def test_events_that_will_not_be_resent_do_not_wait_for_a_lost_shard(start_node, on_error):
+    node = start_node(catalog(f"{{hash: user, shards: 2}}, on_error: {on_error}"))
+    folder = shard_folders(node)[0]
+    node.kill()
+    (folder / "manifest.db").unlink()
+
+    with node.start().connect() as client:
+        client.socket.settimeout(10)
+        client.send(b"".join(pack(["app", NOW, {"user": user}]) for user in range(20)))
+        found = client.call("search", {"partial": True})["events"]
+
+    users = [event["record"]["user"] for event in found]
+    errors = node.records("name:ShardUnavailable", "_errors")
+    assert 0 < len(users) == 20 - len(errors) < 20
+    kept = [error["record"]["user"] for error in errors if "record" in error]
+    assert sorted(users + kept) == list(range(20)) if on_error == "whole" else not kept
+
+
+def test_a_data_folder_that_vanishes_is_a_problem_and_not_a_crash(node):
+    away = node.data.rename(node.folder / "away")
+    eventually(lambda: "cannot use the data folder" in node.log())
+    assert "cannot use the data folder" in problems(node)
+    assert node.ask("add", {"records": [{}]})["statusCode"] == 503
+
+    away.rename(node.data)
+    store(node, [1])
+    assert census(node) == {1: 10}

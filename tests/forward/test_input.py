@@ -308,8 +308,28 @@ def test_ipv6(start_node):
 
 
 def test_a_message_that_would_swell_is_refused_before_it_is_decoded_whole(node):
+    before = node.count()
     with node.connect() as client:
         message = {"type": "add", "dataset": "logs", "body": {"records": [{}] * 600_000}}
         client.store("droonga.message", [[0, message]])
-    assert node.count() == 0
-    assert "more than 500000 maps" in node.records(dataset="_errors")[0]["reason"]
+    assert node.count() == before
+    assert "more than 500000 maps" in node.records(dataset="_errors")[-1]["reason"]
+
+
+def test_events_among_stray_values_are_kept(node, tag):
+    with node.connect() as client:
+        client.send(
+            b"".join(pack([tag, NOW, {"n": n}]) + b"\n" for n in range(20)) + b"garbage" * 9
+        )
+        assert client.receive() is None
+
+    eventually(lambda: stored(node, tag) == [{"n": n} for n in range(20)], 10)
+
+
+def test_a_message_that_is_sent_bare_keeps_no_token(node, tag):
+    with node.connect() as client:
+        client.send({"type": tag, "token": "hunter2"})
+        client.store(tag, [[NOW, {}]])
+
+    newest = node.call("search", {"limit": 1}, "_errors")["events"][0]["record"]
+    assert newest.keys() == {"name", "reason", "tag"}

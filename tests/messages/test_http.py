@@ -240,3 +240,8 @@ def test_broken_http_ends_its_own_connection_alone(node, data):
         bystander.sendall(GET + b"\r\n")
         assert bystander.recv(100).startswith(b"HTTP/1.1 200")
     assert "ERROR" not in node.log()[logged:]
+
+
+@pytest.mark.parametrize("header", [{"Origin": "http://other.example"}, {"Host": "other.example"}])
+def test_health_refuses_a_foreign_page_too(node, header):
+    assert node.request("GET", "/health", headers=header)[0] == 403

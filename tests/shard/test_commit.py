@@ -12,9 +12,11 @@ import trio.testing
 from droonga_py.catalog.schema import Catalog, Dataset, Partition
 from droonga_py.model.errors import ShardUnavailable
 from droonga_py.model.events import Batch
+from droonga_py.shard import keeper as keeper_module
 from droonga_py.shard import store as store_module
 from droonga_py.shard.store import Store, Write
 from droonga_py.store.folder import open_folder
+from droonga_py.store.sources import Segment
 
 
 class Syncs:
@@ -93,7 +95,7 @@ async def test_a_resend_that_overtakes_its_original_across_a_repartition(tmp_pat
     async with running_store(tmp_path) as store:
         async with trio.open_nursery() as writers:
             with monkeypatch.context() as patch:
-                patch.setattr(store_module, "_QUEUED_BYTES", 0)
+                patch.setattr(store_module, "_QUEUED_WEIGHT", 0)
                 writers.start_soon(commit, store, b"1")
                 await trio.testing.wait_all_tasks_blocked()
                 await store.apply(Catalog(datasets={"logs": Dataset(Partition(shards=2))}))
@@ -109,3 +111,47 @@ async def test_the_log_of_a_removed_dataset_holds_up_no_other(tmp_path, monkeypa
         await commit(store)
         await store.apply(Catalog(datasets={"other": Dataset()}))
         await commit(store, dataset="other")
+
+
+async def test_a_catalog_that_cannot_be_stored_leaves_no_shards_behind(tmp_path):
+    async with running_store(tmp_path) as store:
+        before = set(store.folder.shards.iterdir())
+        (tmp_path / "state.json.new").mkdir()
+        with pytest.raises(ShardUnavailable):
+            await store.apply(Catalog(datasets={"other": Dataset(Partition(shards=3))}))
+        assert set(store.folder.shards.iterdir()) == before
+
+
+class HungPool:
+    def __init__(self):
+        self.merging = trio.Event()
+
+    async def call(self, function, *arguments):
+        if function.endswith(":merge"):
+            self.merging.set()
+        await trio.sleep_forever()
+
+
+async def test_a_seal_that_hangs_is_reported_and_stops_no_merge(tmp_path, monkeypatch):
+    monkeypatch.setattr(keeper_module, "_JOB_SECONDS", 0.01)
+    monkeypatch.setattr(keeper_module, "FILE_WEIGHT", 1)
+    async with running_store(tmp_path) as store, trio.open_nursery() as nursery:
+        await commit(store)
+        store.dataset("logs").shards[0].close_file()
+        small = [Segment(name, 1, 2**62, 2**62, 0, 0, 1, 1, "", None) for name in "ab"]
+        await store.dataset("_errors").shards[0].commit_swap([], small)
+        keeper = keeper_module.Keeper(store, pool := HungPool(), merges=1)
+        nursery.start_soon(keeper.run)
+        await pool.merging.wait()
+        assert any("a seal" in text and "took more" in text for text in keeper.problems.values())
+        nursery.cancel_scope.cancel()
+
+
+async def test_many_shards_sync_unawaited_events_less_often(tmp_path, syncs):
+    syncs.allowed.set()
+    async with running_store(tmp_path) as store:
+        await store.apply(Catalog(datasets={"logs": Dataset(Partition(shards=100))}))
+        ends, write = trio.current_time() + 1, Write()
+        while trio.current_time() < ends:
+            await store.append("logs", Batch([("a", 1)], b"\x92\x01\x80"), write, patient=True)
+        assert 0 < syncs.count <= 400

@@ -115,7 +115,12 @@ class Connection:
                 else:
                     await self._write.ingest(events)
             if request.ack is not None:
-                await self._acks.send(request.ack)
+                try:
+                    self._acks.send_nowait(
+                        request.ack
+                    )  # a checkpoint costs more than a small chunk
+                except trio.WouldBlock:
+                    await self._acks.send(request.ack)
         if fault:
             raise fault
 

@@ -41,7 +41,11 @@ class Routes:
         self._listen_host = listen_host
         self._readers = trio.CapacityLimiter(2)
 
-    async def health(self, _: Request) -> Response:
+    async def health(self, http: Request) -> Response:
+        try:
+            self._admit(http)
+        except DroongaError as error:
+            return _failure(None, error)
         return _json({"status": "ok"})
 
     async def messages(self, http: Request) -> Response:

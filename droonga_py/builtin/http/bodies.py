@@ -11,15 +11,12 @@ from droonga_py.model.errors import InvalidRequest, TooLarge
 from droonga_py.model.events import Batch, Malformed, batches_of, receipt_for
 from droonga_py.model.json_input import JSON_BYTES, json_to_msgpack
 from droonga_py.model.limits import MIB
+from droonga_py.model.values import ARRAY_STARTS, RECORD_STARTS
 
 # These bound the work that a body of tiny values can cause.
 MAX_RECORDS = 4_000_000
 MAX_FAULTY = 10_000
 
-_ARRAY = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
-_MAP_OR_TEXT = frozenset(
-    [*range(0x80, 0x90), *range(0xA0, 0xC0), *b"\xc4\xc5\xc6\xd9\xda\xdb\xde\xdf"]
-)
 # A first line that only opens a value, or that opens an array and promises more.
 _OPENS_ONE_VALUE = re.compile(
     rb"\s*+(?:[\[{][ \t\r]*+\n|\[\s*+\{[^\n]*+(?:(?<=,)|(?<=,\r))\n)"
@@ -54,13 +51,13 @@ class _Reader:
         unpacker = msgpack.Unpacker(io.BytesIO(body), max_buffer_size=0)
         try:
             while (start := unpacker.tell()) < len(body):
-                length = unpacker.read_array_header() if body[start] in _ARRAY else 1
+                length = unpacker.read_array_header() if body[start] in ARRAY_STARTS else 1
                 self._count(max(length, 1))
                 for number in range(length):
                     start = unpacker.tell()
                     unpacker.skip()
                     record = body[start : unpacker.tell()]
-                    if record[0] in _MAP_OR_TEXT:
+                    if record[0] in RECORD_STARTS:
                         yield record
                     else:
                         self._set_aside(f"item {number + 1} is neither a map nor a string", record)
@@ -92,10 +89,10 @@ class _Reader:
             except (InvalidRequest, TooLarge) as error:
                 self._set_aside(f"line {number}: {error}", line.strip())
                 continue
-            if packed[0] in _MAP_OR_TEXT:
+            if packed[0] in RECORD_STARTS:
                 self._count(1)
                 yield packed
-            elif packed[0] in _ARRAY:
+            elif packed[0] in ARRAY_STARTS:
                 yield from self.msgpack(packed)
             else:
                 self._set_aside(f"line {number} is neither a map nor a string", line.strip())
