@@ -19,6 +19,11 @@ from droonga_py.model.values import Record, pack, unpack
 ERROR_TAG = "droonga.error"  # of the events in `_errors`
 ENTRY_HEADER = b"\x92"  # an entry is the array [time, record]
 
+_OWN_KEY = b"\xc1"  # starts no msgpack, and so no key of a client's
+_FIRST_MARKER = 0xFFFFFFFE  # Fluent Bit's group markers have these seconds, and the next
+_EVENT_TIME_ENTRY = struct.Struct(">3sII").pack
+_TIMESTAMP_ENTRY = struct.Struct(">4sIq").pack
+
 PlainTime = int | float | Ext | None
 SentTime = PlainTime | tuple[PlainTime, Raw]  # Fluent Bit pairs the time with metadata
 
@@ -114,7 +119,22 @@ def array_header(length: int) -> bytes:
 
 def receipt_for(key: bytes | None, part: int) -> bytes | None:
     """The receipt of one batch of a write that the client named `key`."""
-    return None if key is None else xxhash.xxh3_128_digest(key, seed=part)
+    if key is None:
+        return None
+    digest = xxhash.xxh3_128_digest(key, seed=part)
+    return digest + _OWN_KEY if key.startswith(_OWN_KEY) else digest
+
+
+def own_key(*parts: object) -> bytes:
+    """The key of a write that the node itself may repeat, however long it was down."""
+    return _OWN_KEY + pack(parts)
+
+
+def pack_entry(time: int, record: bytes) -> bytes:
+    seconds, nanoseconds = divmod(time, times.SECOND)
+    if 0 <= seconds < _FIRST_MARKER:
+        return _EVENT_TIME_ENTRY(b"\x92\xd7\x00", seconds, nanoseconds) + record
+    return _TIMESTAMP_ENTRY(b"\x92\xc7\x0c\xff", nanoseconds, seconds) + record
 
 
 def batches_of(tag: str, records: Iterable[bytes | Raw], key: bytes | None) -> Iterator[Batch]:

@@ -28,6 +28,7 @@ class Caller(msgspec.Struct, frozen=True):
 
     host: str
     token: str | None = None
+    role: Role | None = None  # set only by the node, for messages that it sends itself
 
     def __repr__(self) -> str:  # without the token, since a plugin may log its request
         return f"Caller({self.host!r})"

@@ -45,11 +45,26 @@ def _within_64_bits(value: Any) -> Any:
     return str(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
 
 
+def _plain(levels: int) -> Any:
+    scalar = str | int | float | bool | None
+    return scalar | list[_plain(levels - 1)] | dict[str, _plain(levels - 1)] if levels else scalar  # type: ignore[misc]
+
+
+# Whatever decodes as this type needs no change, so msgspec's quicker result is exact.
+PlainValue: Any = _plain(6)
+_decode_plain = msgspec.msgpack.Decoder(PlainValue).decode
+
+
 def unpack(data: bytes | memoryview, *, max_containers: int | None = None) -> Any:
     """Decode any msgpack to a value, making only the changes that docs/events.md lists.
 
     Raises ValueError, also on meeting more than `max_containers` maps and lists.
     """
+    if max_containers is None or len(data) <= max_containers:
+        try:
+            return _decode_plain(data)
+        except ValueError:
+            pass
     hooks: dict[str, Any] = {"object_pairs_hook": _record}
     if max_containers is not None:
         seen = itertools.count(1)

@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from droonga_py.model.errors import PluginError
+from droonga_py.model.errors import PluginError, PluginTimeout
 
 # What runs between the node and a plugin's code.
 _PLUMBING = frozenset({"droonga_py", "contextlib", "importlib", "pluggy", "trio"})
+
+
+class Hung(BaseException):
+    """Interrupts a plugin. Not an Exception, so that its own `except Exception` lets it through."""
 
 
 def blame(culprit: str, error: BaseException) -> PluginError:
@@ -23,7 +27,10 @@ def blame(culprit: str, error: BaseException) -> PluginError:
         places, cause = [(error.filename, error.lineno)], error.msg
     # The innermost line of the outermost file, which is the plugin's and not a library's.
     own = [f" at {Path(file).name}, line {line}" for file, line in places if file == places[0][0]]
-    return PluginError(f"{culprit} failed{own[-1] if own else ''}: {type(error).__name__}: {cause}")
+    failed = f"{culprit} failed{own[-1] if own else ''}"
+    if isinstance(error, Hung):
+        return PluginTimeout(f"{failed}: {cause}")
+    return PluginError(f"{failed}: {type(error).__name__}: {cause[:2000]}")
 
 
 def first_cause(error: BaseException) -> BaseException:
@@ -37,5 +44,7 @@ def first_cause(error: BaseException) -> BaseException:
 def blamed_on(culprit: str) -> Iterator[None]:
     try:
         yield
-    except (Exception, SystemExit) as error:
+    except PluginError:
+        raise
+    except (Exception, SystemExit, Hung) as error:
         raise blame(culprit, error) from error

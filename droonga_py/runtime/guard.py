@@ -7,18 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from droonga_py.model.errors import DroongaError, InvalidRequest, NotFound, PluginTimeout
+from droonga_py.model.errors import DroongaError, InvalidRequest, NotFound
 from droonga_py.model.limits import MIB
-from droonga_py.plugin.blame import blame
+from droonga_py.plugin.blame import Hung, blame
 from droonga_py.plugin.work import Work
 
 CALL_SECONDS = 5
 MEMORY_BYTES = 2048 * MIB
 _TICK_SECONDS = 0.5
-
-
-class _Hung(BaseException):
-    """Not an Exception, so that a plugin's own `except Exception` lets it through."""
 
 
 class Watchdog:
@@ -30,6 +26,7 @@ class Watchdog:
 
     def __init__(self, seconds: float) -> None:
         self.step: object = None
+        self.asking = False  # an interruption now would leave the node's answer unread
         self._seconds = seconds
         self._seen: object = None
         self._ticks = 0
@@ -40,8 +37,10 @@ class Watchdog:
             self._arm()
             return
         self._ticks += 1
-        if self._ticks * _TICK_SECONDS >= self._seconds:
-            raise _Hung(f"it took more than {self._seconds:g} s")
+        if self.asking:
+            self._arm()
+        elif self._ticks * _TICK_SECONDS >= self._seconds:
+            raise Hung(f"it took more than {self._seconds:g} s")
 
     def _arm(self) -> None:
         faulthandler.dump_traceback_later(self._seconds + 3, exit=True)
@@ -54,6 +53,7 @@ def watched(seconds: float = CALL_SECONDS) -> Iterator[Watchdog]:
     limit = MEMORY_BYTES if hard == resource.RLIM_INFINITY else min(MEMORY_BYTES, hard)
     resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
     watchdog = Watchdog(seconds)
+    watchdog._arm()
     signal.signal(signal.SIGALRM, watchdog._tick)
     signal.setitimer(signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)
     try:
@@ -68,5 +68,4 @@ def failure_of(work: Work, error: BaseException) -> DroongaError:
     if type(error) in (InvalidRequest, NotFound):
         assert isinstance(error, DroongaError)
         return error
-    failure = blame(f"the {type(work).__name__.lower()} {work.name}", error)
-    return PluginTimeout(str(failure).replace("_Hung: ", "")) if isinstance(error, _Hung) else failure
+    return blame(f"the {type(work).__name__.lower()} {work.name}", error)

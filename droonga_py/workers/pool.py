@@ -4,15 +4,17 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, Self
 
 import trio
 
-from droonga_py.model.errors import Busy, WorkerLost
+from droonga_py.model.errors import Busy, DroongaError, WorkerLost
 from droonga_py.model.limits import MIB
 from droonga_py.workers import wire
+
+Answerer = Callable[..., Awaitable[Any]]  # takes what a worker passes to `channel.ask`
 
 _MAX_WAITING = 1024
 _IDLE_SECONDS = 45  # then a spare worker exits, and its memory is free again
@@ -54,7 +56,16 @@ class _Worker:
                 raise WorkerLost(f"cannot start a worker process: {error}") from None
         return cls(process, stream)
 
-    async def call(self, request: bytes) -> Any:
+    async def call(self, request: bytes, answer: Answerer | None) -> Any:
+        while isinstance(reply := await self._exchange(request), wire.Question):
+            assert answer is not None
+            try:
+                request = wire.encode((await answer(*reply.parts), None))
+            except DroongaError as error:
+                request = wire.encode((None, error))
+        return reply
+
+    async def _exchange(self, request: bytes) -> Any:
         await self.stream.send_all(request)
         reply = bytearray()
         size = wire.LENGTH.size
@@ -77,13 +88,14 @@ class Pool:
     """Workers start when they are needed. The last one used goes first, as its caches are warm."""
 
     def __init__(self, size: int, modules: Sequence[str], *, niceness: int, kept: int) -> None:
+        self.size = size
         self._slots = trio.Semaphore(size)
         self._modules = modules
         self._niceness = niceness
         self._kept = kept
         self._idle: list[_Worker] = []
 
-    async def call(self, function: str, *arguments: Any) -> Any:
+    async def call(self, function: str, *arguments: Any, answer: Answerer | None = None) -> Any:
         """Run `module:function` in a worker. Cancelling the call kills the worker.
 
         Raises what the function raised, WorkerLost if the worker died, or Busy.
@@ -94,7 +106,7 @@ class Pool:
         async with self._slots:
             worker = await self._take()
             try:
-                result, error = await worker.call(request)
+                result, error = await worker.call(request, answer)
             except trio.BrokenResourceError:
                 await worker.end()
                 raise WorkerLost(

@@ -5,14 +5,13 @@ import importlib
 import os
 import pkgutil
 import signal
-import socket
 import sys
 import threading
 import traceback
 from typing import Any
 
 from droonga_py.model.errors import DroongaError, TooLarge
-from droonga_py.workers import wire
+from droonga_py.workers.channel import open_channel
 
 
 def main(descriptor: int, niceness: int, modules: list[str]) -> None:
@@ -24,11 +23,9 @@ def main(descriptor: int, niceness: int, modules: list[str]) -> None:
         importlib.import_module(module)
     gc.freeze()
     gc.set_threshold(200_000)  # decoding makes many objects and no cycles
-    channel = socket.socket(fileno=descriptor)
-    calls = channel.makefile("rb")
-    while header := calls.read(wire.LENGTH.size):
-        function, arguments = wire.decode(calls.read(*wire.LENGTH.unpack(header)))
-        channel.sendall(wire.encode(_outcome(function, arguments)))
+    channel = open_channel(descriptor)
+    while call := channel.receive():
+        channel.send(_outcome(*call))
 
 
 def _exit_with_node() -> None:

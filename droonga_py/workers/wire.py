@@ -2,9 +2,15 @@
 
 import pickle
 import struct
-from typing import Any
+from typing import Any, NamedTuple
 
 LENGTH = struct.Struct("<Q")
+
+
+class Question(NamedTuple):
+    """Sent by a worker in place of its result."""
+
+    parts: tuple[Any, ...]
 
 
 def encode(value: Any) -> bytes:
