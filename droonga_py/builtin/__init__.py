@@ -1,12 +1,12 @@
 """The commands, adapters, inputs and outputs that ship with the node, as ordinary plugins."""
 
 from droonga_py.builtin.adapters import fields, filters, parse, redact
-from droonga_py.builtin.commands import add, collect, search, system
+from droonga_py.builtin.commands import add, collect, datasets, replay, search, system, update
 from droonga_py.builtin.forward import input as forward_input
 from droonga_py.builtin.forward import output as forward_output
 from droonga_py.builtin.http import input as http_input
 
 PLUGINS = (
-    *(add, collect, search, system, forward_input, forward_output, http_input),
+    *(add, collect, search, system, datasets, replay, update, forward_input, forward_output, http_input),
     *(fields, filters, parse, redact),
 )

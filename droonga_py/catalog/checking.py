@@ -6,13 +6,14 @@ from typing import Any, Literal, NoReturn, TypeVar, get_args, get_origin
 
 import msgspec
 
-from droonga_py.catalog.schema import UNSUPPORTED_KEYS
+from droonga_py.catalog.schema import UNSUPPORTED_KEYS, Catalog, Dataset
 from droonga_py.model.errors import CatalogError, suggestion
 from droonga_py.model.messages import field_shapes
 
 T = TypeVar("T")
 Place = tuple[str | int, ...]
 
+_DATASET_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 _YAML_TERMS = {
     "Object missing required field": "missing the key",
     "`object`": "keys and values",
@@ -32,15 +33,38 @@ class Checker:
         self.lines: dict[Place, int] = {}
 
     def refuse(self, place: Place, problem: str) -> NoReturn:
-        raise self._fault(place, problem) from None
+        raise self.fault(place, problem) from None
 
-    def _fault(self, place: Place, problem: str) -> CatalogError:
+    def fault(self, place: Place, problem: str) -> CatalogError:
         line = next(filter(None, map(self.lines.get, _prefixes(place))), None)
         where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
         cause = f"{where[1:]}: {problem}" if where else problem
         return CatalogError(
             f"{self.origin}, line {line}: {cause}" if line else f"{self.origin}: {cause}"
         )
+
+    def dataset(self, name: str, entry: Any) -> Dataset:
+        """A dataset's entry as a user wrote it. A bare name takes every default."""
+        self.dataset_name(name)
+        if isinstance(entry, dict) and "derived" in entry:
+            self.refuse(("datasets", name, "derived"), "only the out of a collect sets this")
+        return self.convert({} if entry is None else entry, Dataset, ("datasets", name))
+
+    def dataset_name(self, name: str) -> None:
+        if not _DATASET_NAME.fullmatch(name):
+            problem = "a name starts with a letter or digit, and may also hold _ . and -"
+            self.refuse(("datasets", name[:200]), problem)
+
+    def references(self, catalog: Catalog) -> None:
+        """Every dataset that a route names must be there."""
+        for number, route in enumerate(catalog.routes):
+            named: dict[Place, str] = {("dataset",): route.dataset}
+            if route.handle:
+                named["handle", "dataset"] = route.handle.dataset
+            for key, name in named.items():
+                if name not in catalog.datasets:
+                    problem = f"there is no dataset {name!r}{suggestion(name, catalog.datasets)}"
+                    self.refuse(("routes", number, *key), problem)
 
     def convert(self, value: Any, shape: type[T], place: Place) -> T:
         """Check the part at `place` against `shape`."""
@@ -55,10 +79,10 @@ class Checker:
         for key, index in re.findall(r"\.(\w+)|\[(\d+)\]", inner):
             place += (key or int(index),)
         if keyed := re.fullmatch(r"([a-z_]+): (.*)", problem, re.DOTALL):  # a schema.Fault
-            return self._fault((*place, keyed[1]), keyed[2])
+            return self.fault((*place, keyed[1]), keyed[2])
         for theirs, ours in _YAML_TERMS.items():
             problem = problem.replace(theirs, ours)
-        return self._fault(place, problem[:1].lower() + problem[1:])
+        return self.fault(place, problem[:1].lower() + problem[1:])
 
     def _known_keys(self, value: Any, shape: Any, place: Place) -> Any:
         """Refuses an unknown choice or key, even a blank one. A known blank takes its default."""

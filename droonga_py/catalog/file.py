@@ -15,7 +15,6 @@ _MAX_BYTES = 4 * MIB
 _MAX_VALUES = 200_000  # aliases can multiply a small file
 _MAX_DEPTH = 32
 _NO_BREAK_SPACE = re.compile("\N{NO-BREAK SPACE}".encode())
-_DATASET_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -51,21 +50,11 @@ class CatalogFile(Checker):
         # Datasets and routes go first and singly, so that a fault is placed inside one of them.
         if isinstance(document, dict) and isinstance(document.get("datasets"), dict):
             for name, entry in document["datasets"].items():
-                if not _DATASET_NAME.fullmatch(name):
-                    problem = "a name starts with a letter or digit, and may also hold _ . and -"
-                    self.refuse(("datasets", name), problem)
-                settings = {} if entry is None else entry  # a bare name takes every default
-                document["datasets"][name] = self.convert(settings, Dataset, ("datasets", name))
+                document["datasets"][name] = self.dataset(name, entry)
         if isinstance(document, dict) and isinstance(document.get("routes"), list):
             routes = enumerate(document["routes"])
             document["routes"] = [self.convert(entry, Route, ("routes", n)) for n, entry in routes]
-        catalog = self.convert(document, Catalog, ())
-        for index, route in enumerate(catalog.routes):
-            if route.dataset not in catalog.datasets:
-                hint = suggestion(route.dataset, catalog.datasets)
-                problem = f"there is no dataset {route.dataset!r}{hint}"
-                self.refuse(("routes", index, "dataset"), problem)
-        return catalog
+        return self.convert(document, Catalog, ())
 
     def _document(self, content: bytes) -> Any:
         try:

@@ -64,6 +64,10 @@ class UnknownEvent(NotFound):
     pass
 
 
+class Conflict(DroongaError):
+    status = 409
+
+
 class TooLarge(DroongaError):
     status = 413
 

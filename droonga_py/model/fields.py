@@ -35,6 +35,11 @@ def as_text(value: Scalar) -> str:
     return str(value)
 
 
+def key_text(value: Any) -> str | None:
+    """The key that a value stands for; None unless it is one scalar."""
+    return as_text(value) if isinstance(value, Scalar) else None
+
+
 def lookup(record: Record, name: str) -> Any:
     """The value of a field, or None. Where `a.b` is both nested and a dotted key, nested wins."""
     return next((value for value in _candidates(record, name) if value is not None), None)

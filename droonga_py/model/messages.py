@@ -34,6 +34,9 @@ class Caller(msgspec.Struct, frozen=True):
         return f"Caller({self.host!r})"
 
 
+NODE = Caller("the node", role=Role.ADMIN)  # of the messages that plugins send
+
+
 class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A base for message bodies and settings: a key that it does not declare is refused."""
 

@@ -1,36 +1,107 @@
-"""Turns a catalog into a Setup, which proves that a node can run it."""
+"""Turns a catalog and its plugins' code into a Setup, which proves that a node can run them."""
 
+import functools
+from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
 
 import msgspec
+import trio
 
 from droonga_py.builtin import PLUGINS
 from droonga_py.catalog.checking import Checker
 from droonga_py.catalog.file import CatalogFile, read_bytes
 from droonga_py.catalog.schema import Catalog
-from droonga_py.model.errors import PluginError
+from droonga_py.model.errors import CatalogError, PluginError, WorkerLost
+from droonga_py.plugin.blame import first_cause
+from droonga_py.plugin.bundle import Bundle, Offer
+from droonga_py.plugin.code import Code, read_code
+from droonga_py.plugin.hooks import PROJECT
 from droonga_py.plugin.registry import Registry
 from droonga_py.plugin.setup import Setup
+from droonga_py.proxy.adapting import death_of
+from droonga_py.proxy.plugins import MODULES, RUNTIME
+from droonga_py.runtime.loaded import load_builtins
+from droonga_py.workers.pool import Pool
+
+_RUN_IN_THE_NODE = ("command", "input", "output")
 
 
-def setup_from_file(path: Path, content: bytes, previous: Registry | None = None) -> Setup:
+class BrokenPlugin(CatalogError):
+    def __init__(self, message: str, plugin: str) -> None:
+        super().__init__(message)
+        self.plugin = plugin
+
+
+def read_file(path: Path, content: bytes) -> CatalogFile:
     file = CatalogFile(path, content)
     try:
         # Absolute, so that the stored catalog means the same from any working directory.
         plugins = [str((path.parent / entry).resolve()) for entry in file.catalog.plugins]
     except (OSError, ValueError, RuntimeError) as error:  # the last is a loop of symlinks
         file.refuse(("plugins",), f"a path cannot be followed: {error}")
-    return setup_for(msgspec.structs.replace(file.catalog, plugins=plugins), file, previous)
+    file.catalog = msgspec.structs.replace(file.catalog, plugins=plugins)
+    return file
 
 
-def setup_for(catalog: Catalog, checker: Checker, previous: Registry | None = None) -> Setup:
+def code_of(catalog: Catalog, checker: Checker) -> Code:
     try:
-        registry = Registry(PLUGINS, map(Path, catalog.plugins), previous)
-    except (PluginError, OSError) as error:
+        return read_code(catalog.plugins)
+    except PluginError as error:
         checker.refuse(("plugins",), str(error))
-    return Setup.of(catalog, registry, checker)
+
+
+async def prepare(
+    pool: Pool, catalog: Catalog, code: Code, checker: Checker, previous: Setup | None = None
+) -> Setup:
+    """Plugins are tried in a worker. The node imports only those that must run in its process."""
+    checker.references(catalog)
+    installed = previous.bundle.installed if previous else tuple(entry_points(group=PROJECT))
+    bundle = Bundle(tuple(module.__name__ for module in PLUGINS), installed, code, catalog)
+    if not code and not installed:
+        loaded = load_builtins(bundle, checker, previous and previous.registry)
+        return Setup.of(bundle, loaded.offers(), loaded.registry, checker)
+    offers = await _inspect(pool, bundle, checker)
+    own = {offer.plugin for offer in offers if offer.kind in _RUN_IN_THE_NODE}
+    load = functools.partial(
+        Registry,
+        PLUGINS,
+        [point for point in installed if point.value in own],
+        {file: source for file, source in code.items() if file in own},
+        previous=previous and previous.registry,
+    )
+    try:
+        registry = await trio.to_thread.run_sync(load, abandon_on_cancel=True)
+    except PluginError as error:
+        checker.refuse(("plugins",), str(error))
+    return Setup.of(bundle, offers, registry, checker)
+
+
+async def _inspect(pool: Pool, bundle: Bundle, checker: Checker) -> list[Offer]:
+    loading: list[str | None] = [None]
+
+    async def answer(_: str, plugin: str | None) -> Any:
+        loading.append(plugin)
+
+    try:
+        return list(await pool.call(f"{RUNTIME}.loaded:inspect_bundle", bundle, checker, answer=answer))
+    except (PluginError, WorkerLost) as error:
+        if (plugin := loading[-1]) is None:
+            raise
+        cause = death_of(f"the plugin {plugin}", error) if isinstance(error, WorkerLost) else error
+        raise BrokenPlugin(str(checker.fault(("plugins",), str(cause))), plugin) from None
 
 
 def check_catalog(path: Path) -> Catalog:
     """Raises a CatalogError with the line and the cause of the first fault."""
-    return setup_from_file(path, read_bytes(path)).catalog
+    file = read_file(path, read_bytes(path))
+
+    async def check() -> None:
+        async with Pool(1, MODULES, niceness=0, kept=0).running() as pool:
+            await prepare(pool, file.catalog, code_of(file.catalog, file), file)
+
+    try:
+        trio.run(check)
+    except* CatalogError as group:
+        raise first_cause(group) from None
+    return file.catalog

@@ -6,7 +6,7 @@ import logging
 import os
 import resource
 import signal
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 import trio
 
@@ -14,12 +14,13 @@ from droonga_py.builtin.listening import Listen
 from droonga_py.model.errors import DroongaError, StartupError
 from droonga_py.model.messages import Role
 from droonga_py.node.inputs import RunningInput, stop_all
-from droonga_py.node.node import RunningNode
-from droonga_py.node.reload import CatalogWatcher
+from droonga_py.node.node import Pools, RunningNode
+from droonga_py.node.reload import Watcher
 from droonga_py.node.settings import Settings
 from droonga_py.node.status import store_problems
 from droonga_py.plugin.blame import first_cause
 from droonga_py.proxy.access import Access
+from droonga_py.proxy.plugins import MODULES
 from droonga_py.shard.culprits import JOBS
 from droonga_py.shard.keeper import Keeper
 from droonga_py.shard.store import Store
@@ -77,31 +78,37 @@ async def _run(settings: Settings, folder: DataFolder) -> None:
 
 @contextlib.asynccontextmanager
 async def _running_node(settings: Settings, folder: DataFolder) -> AsyncIterator[RunningNode]:
-    access, watcher = _access(), CatalogWatcher(settings.catalog)
-    setup, problem = watcher.first_setup(folder.load().catalog)
+    access = _access()
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
     workers = min(max(cores, 2), 8)
     async with contextlib.AsyncExitStack() as stack:
-        queries = await stack.enter_async_context(
-            Pool(max(workers // 2, 2), _ENGINE, niceness=0, kept=1).running()
+
+        async def pool(size: int, modules: Sequence[str], niceness: int, kept: int = 0) -> Pool:
+            return await stack.enter_async_context(Pool(size, modules, niceness=niceness, kept=kept).running())
+
+        pools = Pools(
+            queries=await pool(max(workers // 2, 2), _ENGINE, niceness=0, kept=1),
+            calls=await pool(workers + 2, MODULES, niceness=0),  # spares, since a call may hang
+            functions=await pool(workers, MODULES, niceness=2),
         )
-        jobs = await stack.enter_async_context(Pool(workers, [JOBS], niceness=5, kept=0).running())
+        jobs = await pool(workers, [JOBS], niceness=5)
         shards = stack.enter_context(contextlib.ExitStack())  # closed once their tasks have ended
         tasks = await stack.enter_async_context(trio.open_nursery())
         store = shards.enter_context(contextlib.closing(Store(folder, tasks)))
         keeper = Keeper(store, jobs, merges=workers // 2)
-        node = RunningNode(settings.name, setup, access, store, keeper, queries)
-        node.catalog_problem = problem
-        await node.apply(setup, tasks)
+        node = RunningNode(settings.name, access, store, keeper, pools, tasks)
+        watcher = Watcher(settings.catalog, pools.calls)
+        await watcher.start(node, store.state)
         await _start_flag_inputs(node, settings, tasks)
         tasks.start_soon(keeper.run)
         tasks.start_soon(_log_store_problems, store)
-        async with trio.open_nursery() as reloading:
-            reloading.start_soon(watcher.run, node, tasks)
+        async with trio.open_nursery() as background:
+            background.start_soon(watcher.run, node)
+            background.start_soon(node.courier.run)
             yield node
-            reloading.cancel_scope.cancel()
+            background.cancel_scope.cancel()
         await stop_all([*node.flag_inputs, *node.catalog_inputs])
         with trio.move_on_after(_DRAIN_SECONDS) as draining:
             await store.drain()

@@ -1,8 +1,9 @@
 """What a plugin gives the node, and what the node gives a plugin. See docs/plugins.md."""
 
 import builtins
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Annotated, Any, Generic, Protocol, TypeVar
 
 import msgspec
@@ -13,15 +14,22 @@ from droonga_py.model.address import Address
 from droonga_py.model.errors import InvalidRequest
 from droonga_py.model.events import Batch, Malformed
 from droonga_py.model.messages import Caller, Message, Role, Strict
-from droonga_py.model.values import Record
+from droonga_py.model.values import Record, pack
 from droonga_py.plugin.budget import ReadBudget
+from droonga_py.plugin.bundle import Offer
 from droonga_py.plugin.data import Data
+from droonga_py.plugin.progress import Progress
+from droonga_py.query.plans import Selection
+
+
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
+Replier = Callable[[list[tuple[Any, Record]]], Awaitable[None]]  # takes requests and their replies
 
 
 class Body(Strict, frozen=True, kw_only=True):
     """The base of a command's body. After `timeout` seconds the command is cancelled."""
 
-    timeout: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 30
+    timeout: Seconds = 30
 
 
 B = TypeVar("B", bound=Body)
@@ -34,18 +42,40 @@ class Write(Protocol):
     added: int
     diverted: int  # to `_errors`
 
-    async def ingest(self, events: Batch | Malformed) -> None:
-        """Route events by their tags, and queue them. Waits while the store is behind."""
+    async def ingest(self, events: Batch | Malformed, *, resume: str | None = None) -> None:
+        """Route events by their tags, and queue them. Waits while the store is behind.
 
-    async def add(self, dataset: str, batch: Batch) -> None:
+        `resume` names the adapter to start from, for events that have been through the others.
+        """
+
+    async def add(self, dataset: str, batch: Batch, *, resume: str | None = None) -> None:
         """Queue events for one dataset, whatever their tags."""
 
     async def committed(self) -> None:
         """Wait until all that was queued is synced and searchable."""
 
 
+class Plugins(Protocol):
+    """Worker processes for long work with plugins' functions."""
+
+    size: int
+
+    @property
+    def functions(self) -> Mapping[str, Offer]: ...
+
+    async def call(self, function: str, *arguments: Any) -> Any:
+        """Run `module:function(loaded, *arguments)`. Cancelling the call kills the worker."""
+
+
 class Node(Protocol):
     read_budget: ReadBudget
+    plugin_problem: str | None
+
+    @property
+    def plugins(self) -> Plugins: ...
+
+    @property
+    def offers(self) -> list[Offer]: ...
 
     @property
     def data(self) -> Data: ...
@@ -64,8 +94,22 @@ class Node(Protocol):
     async def run(self, request: Any, caller: Caller, key: bytes | None = None) -> Any:
         """Run a message and return the body of its reply. Raises DroongaError."""
 
-    async def receive(self, request: Any, caller: Caller, key: bytes | None) -> Record | None:
-        """Run a message and honour its `replyTo`. Returns the reply if that is `self`."""
+    async def receive(
+        self, requests: list[tuple[Any, bytes | None]], caller: Caller, to_self: Replier
+    ) -> None:
+        """Run messages in order, each with its key for a resend, and honour their `replyTo`."""
+
+    async def change_catalog(
+        self, change: Callable[[Catalog], Catalog], origin: str, *, drop: str | None = None
+    ) -> None:
+        """Apply a change to the stored catalog. `drop` names a dataset whose data is to go."""
+
+    async def define(self, name: str, dataset: Dataset) -> None:
+        """Create the dataset, unless there is one of that name."""
+
+    def progress(self, request: "Request[Any]") -> AbstractContextManager[Progress]: ...
+
+    def authorize(self, caller: Caller, role: Role) -> None: ...
 
     def authorize_events(self, caller: Caller) -> None: ...
 
@@ -81,7 +125,8 @@ class Request(Generic[B]):
     caller: Caller
     node: Node
     key: bytes | None  # the same when the message is sent again
-    shard: str | None = field(default=None, kw_only=True)  # the id of the only one to read
+    write: Write  # is committed before the reply is sent
+    shard: str | None = None  # the only one to ask, for a handler that runs at every shard
 
     @property
     def dataset(self) -> str:
@@ -91,8 +136,9 @@ class Request(Generic[B]):
 
     async def call(self, type: str, body: Record) -> Any:
         """Run another message on the same dataset, with the caller's rights."""
+        key = self.key and self.key + pack([type, body])  # so that a resend repeats no write
         request = {"type": type, "dataset": self.message.dataset, "body": body}
-        return await self.node.run(request, self.caller)
+        return await self.node.run(request, self.caller, key)
 
 
 @dataclass(frozen=True)
@@ -103,6 +149,7 @@ class Command(Generic[B]):
     body: builtins.type[B]
     role: Role
     run: Callable[[Request[B]], Awaitable[Any]]
+    pipelined: bool = False  # it is quick, and need not wait for earlier writes to be synced
 
     def __post_init__(self) -> None:
         if not (issubclass(self.body, Body) and isinstance(self.role, Role)):

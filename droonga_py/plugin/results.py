@@ -8,6 +8,7 @@ from droonga_py.model.errors import DroongaError
 from droonga_py.model.events import Batch, Emit
 
 STORE = "_store"  # the type of an emit whose body is a batch that has been through its adapters
+ADAPTED = "*"  # in place of the adapter to resume from: past the last one
 
 
 class Rejected(msgspec.Struct, frozen=True):

@@ -19,6 +19,10 @@ class Access:
 
     def check(self, caller: Caller, needed: Role | None) -> None:
         """With no role `needed`, any will do."""
+        if caller.role is not None:
+            if needed and caller.role not in (needed, Role.ADMIN):
+                raise Forbidden(f"this needs the {needed.value} role")
+            return
         if not self._tokens:
             if not is_loopback(caller.host):
                 raise Forbidden("this node has no tokens set, so other hosts may only send events")
@@ -33,6 +37,13 @@ class Access:
             raise Unauthorized("the token is wrong" if offered else "this node needs a token")
         if needed and not roles & {needed, Role.ADMIN}:
             raise Forbidden(f"this needs the {needed.value} token")
+
+    def allows(self, caller: Caller, needed: Role) -> bool:
+        try:
+            self.check(caller, needed)
+        except (Forbidden, Unauthorized):
+            return False
+        return True
 
     def without_secrets(self, request: Record) -> Record:
         """A message fit to keep: without its token, also one that was put under the wrong key."""

@@ -1,135 +1,162 @@
-"""The one path of a message: check the envelope, the caller and the body, run it, and reply."""
+"""The one path of a message: check its envelope and its caller, adapt it, run it, adapt its reply."""
 
+import itertools
 import logging
-import re
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import trio
 
-from droonga_py.model.address import Address, is_loopback, plain_host
-from droonga_py.model.errors import (
-    DroongaError,
-    Forbidden,
-    InvalidRequest,
-    Timeout,
-    UnknownType,
-    suggestion,
-)
-from droonga_py.model.limits import TAG_BYTES
-from droonga_py.model.messages import MESSAGE_TAG, Caller, Message, Role, convert, reply
-from droonga_py.model.values import Record, pack
-from droonga_py.plugin.api import Node, Request
+from droonga_py.model.errors import DroongaError, Timeout, UnknownType, WorkerLost, suggestion
+from droonga_py.model.messages import NODE, Message, Role, convert
+from droonga_py.model.values import Record, pack, unpack
+from droonga_py.plugin.api import Command, Node, Request
 from droonga_py.plugin.blame import blame, first_cause
 from droonga_py.plugin.setup import Setup
+from droonga_py.plugin.work import Call, Form, Reply
 from droonga_py.proxy.access import Access
-from droonga_py.proxy.router import Intake, RoutedWrite
+from droonga_py.proxy.message_adapters import adapt_messages
+from droonga_py.proxy.calls import Calls
+from droonga_py.proxy.claims import Claims
+from droonga_py.proxy.jobs import Job, unfailed
+from droonga_py.proxy.plugins import RUNTIME
+from droonga_py.proxy.writing import Intake, RoutedWrite
 
 logger = logging.getLogger(__name__)
 
-_DELIVERY_SECONDS = 10
-_REPLY_ADDRESS = re.compile(r"(.+:\d+)/(.+)")
-_REPLY_TO_FORMS = "replyTo must be self, host:port/tag or the name of an output"
+_RUN_JOBS = 1024
+_COMMIT_SECONDS = 30
 
 
 class Dispatcher:
-    def __init__(
-        self, node: Node, access: Access, intake: Intake, setup: Callable[[], Setup]
-    ) -> None:
+    def __init__(self, node: Node, access: Access, intake: Intake) -> None:
+        self.access = access
         self._node = node
-        self._access = access
         self._intake = intake
-        self._setup = setup
+        self._claims = Claims()
 
-    async def run(self, request: Any, caller: Caller, key: bytes | None) -> Any:
-        message = convert(request, Message, "the message")
-        caller = _with_token(caller, request)
-        message = msgspec.structs.replace(message, token=None)  # a plugin may log its message
-        commands = self._setup().registry.commands
-        command = commands.get(message.type)
-        is_system = (message.dataset or "").startswith("_")
-        self._access.check(caller, Role.ADMIN if is_system else command.role if command else None)
-        if command is None:
-            raise UnknownType(f"unknown type {message.type!r}{suggestion(message.type, commands)}")
+    @property
+    def setup(self) -> Setup:
+        return self._intake.version.workers.setup
+
+    def is_command(self, type: str) -> bool:
+        return type in self.setup.registry.commands
+
+    async def run(self, job: Job) -> Any:
+        await self.run_all([job])
+        if job.error:
+            raise job.error
+        return job.result
+
+    def runs(self, jobs: list[Job]) -> Iterator[list[Job]]:
+        """The jobs in stretches that can share one sync, before which none is answered."""
+        commands = self.setup.registry.commands
+        slow = {type for type, command in commands.items() if not command.pipelined}
+        run: list[Job] = []
+        for job in jobs:
+            type = job.request.get("type") if isinstance(job.request, dict) else None
+            alone = isinstance(type, str) and type in slow
+            if run and (alone or len(run) == _RUN_JOBS):
+                yield run
+                run = []
+            run.append(job)
+            if alone:
+                yield run
+                run = []
+        if run:
+            yield run
+
+    async def run_all(self, jobs: list[Job], *, internal: bool = False) -> None:
+        """Gives each job its outcome. They take effect in order, and are on disk on return."""
+        write = RoutedWrite(self._intake, patient=internal, internal=internal)
+        for job in unfailed(jobs):
+            try:
+                self._admit(job)
+            except DroongaError as error:
+                job.error = error
+        await adapt_messages(self._intake.version.workers, Form.MESSAGE, jobs)
+        for (type, dataset), same in itertools.groupby(unfailed(jobs), _kind):
+            await self._run_same(type, dataset, list(same), write)
+        try:
+            with trio.move_on_after(_COMMIT_SECONDS) as waited:
+                await write.committed()
+            if waited.cancelled_caught:
+                raise Timeout(f"the write was not on disk after {_COMMIT_SECONDS} s")
+        except DroongaError as error:
+            for job in unfailed(jobs):
+                job.error = error
+        await adapt_messages(self._intake.version.workers, Form.REPLY, jobs)
+
+    def _admit(self, job: Job) -> None:
+        message = convert(job.request, Message, "the message")
+        if message.token is not None:  # a plugin may log its message
+            message = msgspec.structs.replace(message, token=None)
         if message.idempotency_key:
-            key = pack(["message", message.idempotency_key])
+            job.key = pack(["message", message.idempotency_key])
+        job.message = message
+        setup = self.setup
+        known = setup.registry.commands.get(message.type) or setup.handlers.get(message.type)
+        is_system = (message.dataset or "").startswith("_")
+        self.access.check(job.caller, Role.ADMIN if is_system else known.role if known else None)
+        if known is None:
+            raise self._unknown(message.type)
+
+    def _unknown(self, type: str) -> UnknownType:
+        types = [*self.setup.registry.commands, *self.setup.handlers]
+        return UnknownType(f"unknown type {type!r}{suggestion(type, types)}")
+
+    async def _run_same(self, type: str, dataset: str | None, jobs: list[Job], write: RoutedWrite) -> None:
+        try:
+            if command := self.setup.registry.commands.get(type):
+                for job in jobs:
+                    await self._run_command(command, job, write)
+            elif handler := self.setup.handlers.get(type):
+                await Calls(self._intake, handler, dataset, write, self._query).run(jobs, self._claims)
+            else:  # the plugins were reloaded meanwhile
+                raise self._unknown(type)
+        except DroongaError as error:
+            for job in jobs:
+                job.error = error
+
+    async def _run_command(self, command: Command[Any], job: Job, write: RoutedWrite) -> None:
+        message = job.message
         try:  # checking the body can run a plugin's code too
             body = convert({} if message.body is None else message.body, command.body, "the body")
             with trio.move_on_after(body.timeout):
-                return await command.run(Request(body, message, caller, self._node, key))
+                if not command.pipelined:
+                    await write.committed()
+                request = Request(body, message, job.caller, self._node, job.key, write, job.shard)
+                job.result = await command.run(request)
+                return
+            job.error = Timeout(f"the {message.type} took more than its timeout of {body.timeout:g} s")
         except (Exception, SystemExit) as error:
             if isinstance(cause := first_cause(error), DroongaError):
-                raise cause from None
-            logger.exception("the command %s failed", message.type)
-            raise blame(f"the command {message.type}", error) from None
-        raise Timeout(f"the {message.type} took more than its timeout of {body.timeout:g} s")
-
-    async def receive(self, request: Any, caller: Caller, key: bytes | None) -> Record | None:
-        """With nobody to tell, a failure is kept in `_errors`."""
-        reply_to = request.get("replyTo") if isinstance(request, dict) else None
-        try:
-            if reply_to is None:
-                await self.run(request, caller, key)
-            elif reply_to == "self":
-                return await self._answer(request, caller, key)
+                job.error = cause
             else:
-                await self._answer_elsewhere(request, caller, key)
-        except DroongaError as error:
-            await self._keep_failure(request, error, key)
-        return None
+                logger.exception("the command %s failed", message.type)
+                job.error = blame(f"the command {message.type}", error)
 
-    async def _answer(self, request: Any, caller: Caller, key: bytes | None) -> Record:
-        try:
-            return reply(request, await self.run(request, caller, key))
-        except DroongaError as error:
-            return reply(request, error)
+    async def _query(self, type: str, dataset: str | None, body: Any, shard: str | None) -> Any:
+        return await self.run(Job({"type": type, "dataset": dataset, "body": body}, NODE, shard=shard))
 
-    async def _answer_elsewhere(self, request: Any, caller: Caller, key: bytes | None) -> None:
-        reply_to, tag, setup = request["replyTo"], MESSAGE_TAG, self._setup()
-        # A caller who may only send events must not get the node to open connections.
-        self._access.check(_with_token(caller, request), None)
-        if not isinstance(reply_to, str) or len(reply_to) > TAG_BYTES:
-            raise InvalidRequest(_REPLY_TO_FORMS)
-        if addressed := _REPLY_ADDRESS.fullmatch(reply_to):
-            output, tag = setup.registry.outputs["forward"], addressed[2]
-            server = str(_own_address(addressed[1], caller))
-            settings = msgspec.convert({"server": server}, output.settings)
-        elif reply_to in setup.outputs:
-            self._access.check(_with_token(caller, request), Role.WRITE)
-            output, settings = setup.outputs[reply_to]
-        else:
-            raise InvalidRequest(_REPLY_TO_FORMS + suggestion(reply_to, ["self", *setup.outputs]))
-        answer = await self._answer(request, caller, key)
-        try:
-            with trio.fail_after(_DELIVERY_SECONDS):
-                await output.send(settings, tag, [answer])
-        except (Exception, SystemExit) as error:
-            raise blame(f"sending the reply to {reply_to}", error) from None
-
-    async def _keep_failure(self, request: Any, error: DroongaError, key: bytes | None) -> None:
-        record: Record = {"name": error.name, "reason": str(error)}
-        if isinstance(request, dict) and self._intake.router.keeps_whole(
-            dataset=request.get("dataset")
-        ):
-            record["request"] = self._access.without_secrets(request)
-        write = RoutedWrite(self._intake, patient=True)
-        await write.divert([record], key)
+    async def keep_failures(self, jobs: list[Job], *, internal: bool = False) -> None:
+        write = RoutedWrite(self._intake, patient=True, internal=internal)
+        for job in jobs:
+            await write.divert([self._failure_record(job)], job.key and job.key + b"failed")
         await write.committed()
 
+    def _failure_record(self, job: Job) -> Record:
+        assert job.error is not None
+        record: Record = {"name": job.error.name, "reason": str(job.error)}
+        request, router = job.request, self._intake.version.router
+        if isinstance(request, dict) and router.keeps_whole(dataset=request.get("dataset")):
+            record["request"] = self.access.without_secrets(request)
+            # A replay runs as a writer, so it must not be open to a caller who was not one.
+            if job.is_replayable and self.access.allows(job.caller, Role.WRITE):
+                record["replay"] = {"key": job.key and job.key.hex(), "hops": job.hops}
+        return record
 
-def _with_token(caller: Caller, request: Record) -> Caller:
-    token = request.get("token")
-    return Caller(caller.host, token) if token and isinstance(token, str) else caller
 
-
-def _own_address(text: str, caller: Caller) -> Address:
-    """Names are not resolved, so that a message cannot aim the node at a third party."""
-    try:
-        host, port = Address.parse(text)
-    except ValueError as error:
-        raise InvalidRequest(f"replyTo: {error}") from None
-    own = plain_host(caller.host)
-    if host != own and not (host == "localhost" and is_loopback(own)):
-        raise Forbidden(f"replyTo must be on the sender's own address, {own}")
-    return Address(own, port)
+def _kind(job: Job) -> tuple[str, str | None]:
+    return job.message.type, job.message.dataset

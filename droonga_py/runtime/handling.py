@@ -1,6 +1,5 @@
 """Runs handlers. A call only says what it wants done: the node commits that, or runs it again."""
 
-import dataclasses
 import time
 from typing import Any
 

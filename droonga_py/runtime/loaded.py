@@ -108,9 +108,10 @@ class Loaded:
         )
 
 
-def load_builtins(bundle: Bundle, checker: Checker) -> Loaded:
+def load_builtins(bundle: Bundle, checker: Checker, previous: Registry | None) -> Loaded:
     """For a bundle without users' code, which any process can load."""
-    return Loaded(bundle, Registry(map(importlib.import_module, bundle.builtins)), checker)
+    registry = Registry(map(importlib.import_module, bundle.builtins), previous=previous)
+    return Loaded(bundle, registry, checker)
 
 
 _current: list[Loaded] = []
@@ -121,7 +122,7 @@ def _load(bundle: Bundle, checker: Checker) -> Loaded:
 
         def entering(plugin: str | None) -> None:
             watchdog.step = None
-            ask("entering", plugin)  # so that the node knows whom to blame if this process dies
+            ask("loading", plugin)  # so that the node knows whom to blame if this process dies
             watchdog.step = object()
 
         registry = Registry(

@@ -26,13 +26,14 @@ async def add(request: Request[AddBody]) -> Record:
             raise InvalidRequest(f"records[{number}] is neither a map nor a string")
         if len(packed[number]) > EVENT_BYTES:
             raise TooLarge(f"records[{number}] is larger than {EVENT_BYTES // MIB} MiB")
-    write = request.node.write()
+    write = request.write
+    added, diverted = write.added, write.diverted
     for batch in batches_of(request.body.tag or dataset, packed, request.key):
         await write.add(dataset, batch)
-    await write.committed()
-    return {"added": write.added}
+    answer = {"added": write.added - added}
+    return answer | {"diverted": write.diverted - diverted} if write.diverted > diverted else answer
 
 
 @hookimpl
 def droonga_commands() -> list[Command[AddBody]]:
-    return [Command("add", AddBody, Role.WRITE, add)]
+    return [Command("add", AddBody, Role.WRITE, add, pipelined=True)]
