@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import trio
 
-from droonga_py.model.errors import DroongaError, InvalidRequest, UnknownDataset
+from droonga_py.model.errors import DroongaError, Forbidden, InvalidRequest, UnknownDataset
 from droonga_py.model.events import Emit
 from droonga_py.model.messages import NODE
 from droonga_py.model.values import unpack
@@ -75,6 +75,8 @@ class Courier:
             job = Job(request, NODE, key, emit.hops)
             if emit.hops > MAX_HOPS:
                 job.error = InvalidRequest(f"emits stop at {MAX_HOPS} hops")
+            elif (emit.dataset or "").startswith("_"):
+                job.error = Forbidden(f"only the node itself writes to {emit.dataset}")
             elif emit.type not in _COMMANDS and self._dispatcher.is_command(emit.type):
                 known = ", ".join(sorted({*_COMMANDS, *handlers}))
                 job.error = InvalidRequest(f"a handler cannot emit {emit.type}, only {known}")
