@@ -112,5 +112,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_manual_lists_every_hook():
-    listed = re.findall(r"^\| `(droonga_\w+)\(\)`", (ROOT / "docs/plugins.md").read_text(), re.M)
+    listed = re.findall(r"^\| `(droonga_\w+)\(\)`", (ROOT / "docs/hooks.md").read_text(), re.M)
     assert sorted(listed) == sorted(name for name in vars(hooks) if name.startswith("droonga_"))

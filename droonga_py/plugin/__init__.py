@@ -7,13 +7,18 @@ from droonga_py.model.messages import Caller, Role, Strict
 from droonga_py.model.values import pack
 from droonga_py.plugin.api import Body, Command, Input, InputContext, Node, Output, Request, Write
 from droonga_py.plugin.hooks import hookimpl
+from droonga_py.plugin.work import Adapter, Form, Function, Handler
 
 __all__ = [
+    "Adapter",
     "Address",
     "Batch",
     "Body",
     "Caller",
     "Command",
+    "Form",
+    "Function",
+    "Handler",
     "Input",
     "InputContext",
     "InvalidRequest",

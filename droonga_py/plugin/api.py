@@ -1,4 +1,4 @@
-"""What a plugin gives the node, and what the node gives a plugin. See docs/plugins.md."""
+"""What a plugin gives the node, and what the node gives a plugin. See docs/hooks.md."""
 
 import builtins
 from collections.abc import Awaitable, Callable, Iterable, Mapping
