@@ -70,7 +70,7 @@ class SmallStore:
         command = COMMANDS[type]
         body = msgspec.convert(body, command.body)
         return trio.run(
-            command.run, Request(body, Message(type, dataset="logs"), Caller(""), self, None)
+            command.run, Request(body, Message(type, dataset="logs"), Caller(""), self, None, None)
         )
 
 

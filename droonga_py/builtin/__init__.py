@@ -7,6 +7,17 @@ from droonga_py.builtin.forward import output as forward_output
 from droonga_py.builtin.http import input as http_input
 
 PLUGINS = (
-    *(add, collect, search, system, datasets, replay, update, forward_input, forward_output, http_input),
+    *(
+        add,
+        collect,
+        search,
+        system,
+        datasets,
+        replay,
+        update,
+        forward_input,
+        forward_output,
+        http_input,
+    ),
     *(fields, filters, parse, redact),
 )

@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 from droonga_py.catalog.checking import Checker, Place
-from droonga_py.catalog.schema import Catalog, Dataset, Route
-from droonga_py.model.errors import CatalogError, suggestion
+from droonga_py.catalog.schema import Catalog, Route
+from droonga_py.model.errors import CatalogError
 from droonga_py.model.limits import MIB
 
 _MAX_BYTES = 4 * MIB

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw
 
 from droonga_py.forward.inflate import inflate
-from droonga_py.forward.payload import cut_batches
+from droonga_py.forward.payload import OVERSIZED, cut_batches
 from droonga_py.model.errors import ProtocolError
 from droonga_py.model.events import (
     ENTRY_HEADER,
@@ -22,7 +22,13 @@ from droonga_py.model.events import (
     receipt_for,
     runs,
 )
-from droonga_py.model.limits import MESSAGE_CONTAINERS, MESSAGE_WRAPPERS, NESTING, TAG_BYTES
+from droonga_py.model.limits import (
+    EVENT_BYTES,
+    MESSAGE_CONTAINERS,
+    MESSAGE_WRAPPERS,
+    NESTING,
+    TAG_BYTES,
+)
 from droonga_py.model.messages import MESSAGE_TAG
 from droonga_py.model.values import nests_too_deep, pack, unpack
 
@@ -93,10 +99,11 @@ def read_requests(frames: Iterable[memoryview]) -> Iterator[Events | Malformed]:
             tag = known_tags[packed_tag] = _read_text(packed_tag)
         if (
             tag is not None
-            and tag != MESSAGE_TAG
             and memoryview(frame.second)[0] not in _MANY
             and (frame.fourth is _NIL or _NO_OPTIONS(frame.fourth))
         ):
+            if tags and (tag == MESSAGE_TAG) != (tags[0] == MESSAGE_TAG):
+                yield from _gathered(tags, pieces)
             tags.append(tag)
             pieces += (ENTRY_HEADER, frame.second, frame.third)
             continue
@@ -111,7 +118,7 @@ def _gathered(tags: list[str], pieces: list[bytes | Raw]) -> Iterator[Events]:
         batch = Batch(runs(tags), b"".join(pieces))
         tags.clear()
         pieces.clear()
-        yield Events(None, iter([batch]))
+        yield Events(MESSAGE_TAG if batch.tags[0][0] == MESSAGE_TAG else None, iter([batch]))
 
 
 def _read_text(packed: bytes) -> str | None:
@@ -188,7 +195,11 @@ def read_messages(batch: Batch) -> Iterator[tuple[Any, bytes | None]]:
     for number, entry in enumerate(batch.split()):
         key = batch.receipt and pack(["entry", batch.receipt, number])
         problem = None
-        if nests_too_deep(memoryview(entry), wrappers=1 + MESSAGE_WRAPPERS):
+        if len(entry) > EVENT_BYTES:
+            problem = OVERSIZED
+        elif len(entry) > NESTING and nests_too_deep(
+            memoryview(entry), wrappers=1 + MESSAGE_WRAPPERS
+        ):
             problem = f"the message is nested deeper than {NESTING} levels"
         else:
             try:

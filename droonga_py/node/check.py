@@ -58,8 +58,9 @@ async def prepare(
     checker.references(catalog)
     installed = previous.bundle.installed if previous else tuple(entry_points(group=PROJECT))
     bundle = Bundle(tuple(module.__name__ for module in PLUGINS), installed, code, catalog)
+    earlier = previous.registry if previous else None
     if not code and not installed:
-        loaded = load_builtins(bundle, checker, previous and previous.registry)
+        loaded = load_builtins(bundle, checker, earlier)
         return Setup.of(bundle, loaded.offers(), loaded.registry, checker)
     offers = await _inspect(pool, bundle, checker)
     own = {offer.plugin for offer in offers if offer.kind in _RUN_IN_THE_NODE}
@@ -68,7 +69,7 @@ async def prepare(
         PLUGINS,
         [point for point in installed if point.value in own],
         {file: source for file, source in code.items() if file in own},
-        previous=previous and previous.registry,
+        previous=earlier,
     )
     try:
         registry = await trio.to_thread.run_sync(load, abandon_on_cancel=True)
@@ -84,7 +85,9 @@ async def _inspect(pool: Pool, bundle: Bundle, checker: Checker) -> list[Offer]:
         loading.append(plugin)
 
     try:
-        return list(await pool.call(f"{RUNTIME}.loaded:inspect_bundle", bundle, checker, answer=answer))
+        return list(
+            await pool.call(f"{RUNTIME}.loaded:inspect_bundle", bundle, checker, answer=answer)
+        )
     except (PluginError, WorkerLost) as error:
         if (plugin := loading[-1]) is None:
             raise

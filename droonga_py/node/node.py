@@ -10,30 +10,27 @@ from typing import Any
 import msgspec
 import trio
 
+from droonga_py.catalog.checking import Checker
 from droonga_py.catalog.schema import DEFAULT_CATALOG, Catalog, Dataset
-from droonga_py.model.errors import ShardUnavailable, WorkerLost
 from droonga_py.model.messages import Caller, Role
 from droonga_py.model.values import Record
+from droonga_py.node.check import prepare
 from droonga_py.node.data import NodeData
 from droonga_py.node.inputs import RunningInput, stop_all
 from droonga_py.node.status import describe_dataset, disk_free_bytes, is_settled, store_problems
+from droonga_py.plugin.api import Replier, Request
 from droonga_py.plugin.budget import ReadBudget
+from droonga_py.plugin.bundle import Offer
+from droonga_py.plugin.progress import Progress
 from droonga_py.plugin.setup import Setup
 from droonga_py.proxy.access import Access
-from droonga_py.proxy.dispatch import Dispatcher
-from droonga_py.proxy.router import Router
-from droonga_py.proxy.writing import Intake, RoutedWrite, Version
 from droonga_py.proxy.courier import Courier
+from droonga_py.proxy.dispatch import Dispatcher
 from droonga_py.proxy.jobs import Job
 from droonga_py.proxy.plugins import PluginWorkers
 from droonga_py.proxy.replies import receive
-from droonga_py.plugin.api import Replier, Request
-from droonga_py.plugin.bundle import Offer
-from droonga_py.plugin.progress import Progress
-from droonga_py.node.check import prepare
-from droonga_py.catalog.checking import Checker
-from droonga_py.query.plans import Selection
-from droonga_py.query.tree import EVERYTHING
+from droonga_py.proxy.router import Router
+from droonga_py.proxy.writing import Intake, RoutedWrite, Version
 from droonga_py.shard.keeper import Keeper
 from droonga_py.shard.store import Store
 from droonga_py.workers.pool import Pool
@@ -52,7 +49,13 @@ class RunningNode:
     """Serves once a first Setup has been applied."""
 
     def __init__(
-        self, name: str, access: Access, store: Store, keeper: Keeper, pools: Pools, tasks: trio.Nursery
+        self,
+        name: str,
+        access: Access,
+        store: Store,
+        keeper: Keeper,
+        pools: Pools,
+        tasks: trio.Nursery,
     ) -> None:
         self.name = name
         self.read_budget = ReadBudget()
@@ -81,7 +84,9 @@ class RunningNode:
                 await self._store.apply(setup.catalog, seen)
             else:
                 await self._store.drop(drop, setup.catalog)
-            self._intake.version = Version(Router(setup.catalog), PluginWorkers(self._pools.calls, setup))
+            self._intake.version = Version(
+                Router(setup.catalog), PluginWorkers(self._pools.calls, setup)
+            )
         await self._match_inputs(setup)
 
     async def change_catalog(
@@ -171,7 +176,13 @@ class RunningNode:
 
     def problems(self) -> list[str]:
         inputs = (running.problem for running in (*self.flag_inputs, *self.catalog_inputs))
-        known = (self.catalog_problem, self.plugin_problem, self.courier.problem, *inputs, *self._keeper.problems.values())
+        known = (
+            self.catalog_problem,
+            self.plugin_problem,
+            self.courier.problem,
+            *inputs,
+            *self._keeper.problems.values(),
+        )
         return [*filter(None, known), *store_problems(self._store)]
 
     def status(self) -> Record:

@@ -38,7 +38,9 @@ class Watcher:
             content = read_bytes(self._path)
             try:
                 file = read_file(self._path, content)
-                await self._begin(node, apply_edit(stored, node.seen, file.catalog), file, file.catalog)
+                await self._begin(
+                    node, apply_edit(stored, node.seen, file.catalog), file, file.catalog
+                )
                 self._content = content
                 return
             except CatalogError as error:
@@ -49,7 +51,9 @@ class Watcher:
         if node.catalog_problem:
             logger.error("%s", node.catalog_problem)
 
-    async def _begin(self, node: RunningNode, catalog: Catalog, checker: Checker, seen: Catalog) -> None:
+    async def _begin(
+        self, node: RunningNode, catalog: Catalog, checker: Checker, seen: Catalog
+    ) -> None:
         self._code = code_of(catalog, checker)
         await node.apply(await prepare(self._pool, catalog, self._code, checker), seen)
 
@@ -117,7 +121,7 @@ class Watcher:
     async def _prepare(
         self, node: RunningNode, catalog: Catalog, checker: Checker
     ) -> tuple[Setup, list[str]]:
-        """A plugin that fails to load keeps its old code, or stays out, so that the rest applies."""
+        """A plugin that fails to load keeps its old code, or stays out, and the rest applies."""
         code, old = code_of(catalog, checker), node.setup.bundle.code
         tried, problems = code, list[str]()
         while True:

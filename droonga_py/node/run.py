@@ -86,7 +86,9 @@ async def _running_node(settings: Settings, folder: DataFolder) -> AsyncIterator
     async with contextlib.AsyncExitStack() as stack:
 
         async def pool(size: int, modules: Sequence[str], niceness: int, kept: int = 0) -> Pool:
-            return await stack.enter_async_context(Pool(size, modules, niceness=niceness, kept=kept).running())
+            return await stack.enter_async_context(
+                Pool(size, modules, niceness=niceness, kept=kept).running()
+            )
 
         pools = Pools(
             queries=await pool(max(workers // 2, 2), _ENGINE, niceness=0, kept=1),

@@ -19,8 +19,6 @@ from droonga_py.plugin.budget import ReadBudget
 from droonga_py.plugin.bundle import Offer
 from droonga_py.plugin.data import Data
 from droonga_py.plugin.progress import Progress
-from droonga_py.query.plans import Selection
-
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
 Replier = Callable[[list[tuple[Any, Record]]], Awaitable[None]]  # takes requests and their replies

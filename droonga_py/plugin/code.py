@@ -15,7 +15,9 @@ Code = dict[str, bytes]  # by the file's path
 
 def read_code(paths: Iterable[str]) -> Code:
     try:
-        return {str(file): file.read_bytes() for path in paths for file in _python_files(Path(path))}
+        return {
+            str(file): file.read_bytes() for path in paths for file in _python_files(Path(path))
+        }
     except OSError as error:
         raise PluginError(f"{error.filename}: {error.strerror}") from None
 

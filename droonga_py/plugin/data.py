@@ -31,3 +31,6 @@ class Data(Protocol):
 
     async def replace_records(self, dataset: str, keys: list[str], records: list[bytes]) -> None:
         """Make a keyed dataset of one shard hold exactly these packed records, in one step."""
+
+    async def catch_up(self) -> None:
+        """Make the counts in status exact."""

@@ -88,7 +88,10 @@ class Registry:
     def _gather(self, kind: type, earlier: dict[object, list[Any]]) -> None:
         hook = getattr(self._manager.hook, _HOOKS[kind])
         for implementation in hook.get_hookimpls():
-            plugin, give = implementation.plugin_name.removeprefix(_DECORATED), implementation.function
+            plugin, give = (
+                implementation.plugin_name.removeprefix(_DECORATED),
+                implementation.function,
+            )
             with self._running(plugin):
                 self._added[give] = earlier[give] if give in earlier else list(give())
                 for added in self._added[give]:

@@ -8,12 +8,12 @@ from typing import Any, Self, TypeVar
 from droonga_py.catalog.checking import Checker, Place
 from droonga_py.catalog.schema import Catalog
 from droonga_py.model.errors import CatalogError, suggestion
+from droonga_py.model.events import Follow
 from droonga_py.plugin.api import Input, Output
 from droonga_py.plugin.blame import blame
 from droonga_py.plugin.bundle import Bundle, Offer
 from droonga_py.plugin.registry import Registry
 from droonga_py.plugin.work import Form
-from droonga_py.model.events import Follow
 
 T = TypeVar("T", Input[Any], Output[Any])
 

@@ -128,7 +128,7 @@ def adapter(
     batch: bool = False,
     fields: Sequence[str] | None = None,
 ) -> F | Callable[[F], F]:
-    """Adapts each event; or lists of them, Arrow batches, messages of a `type`, or their `reply`."""
+    """Adapts each event; or lists of them, Arrow batches, a `type` of message, or its `reply`."""
     asked = {Form.MESSAGE: type, Form.REPLY: reply, Form.EVENTS: many, Form.BATCH: batch}
     forms = [form for form, given in asked.items() if given] or [Form.EVENT]
     if len(forms) > 1 or (fields is not None and not batch):

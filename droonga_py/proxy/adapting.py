@@ -10,7 +10,7 @@ _MAX_DEATHS = 24  # for one batch, whose remaining suspects are then all rejecte
 
 
 class Adaptation:
-    """One batch's way. When a worker dies, the batch is halved until the event at fault is alone."""
+    """When a worker dies, the batch is halved until the event at fault is alone."""
 
     def __init__(
         self, workers: PluginWorkers, dataset: str, route: int | None, resume: str | None
@@ -42,7 +42,9 @@ class Adaptation:
             self._running = name if question == "entering" else ""
 
         function = f"{RUNTIME}.adapting:adapt_events"
-        adapted: Adapted = await self._workers.call(function, batch, *self._chain, trace, answer=answer)
+        adapted: Adapted = await self._workers.call(
+            function, batch, *self._chain, trace, answer=answer
+        )
         return adapted
 
     def _rejected(self, batch: Batch, lost: WorkerLost) -> Adapted:
@@ -55,4 +57,6 @@ class Adaptation:
 
 
 def death_of(culprit: Offer | str, lost: WorkerLost) -> DroongaError:
-    return PluginError(f"{culprit} ended its process, or hung where it could not be stopped: {lost}")
+    return PluginError(
+        f"{culprit} ended its process, or hung where it could not be stopped: {lost}"
+    )

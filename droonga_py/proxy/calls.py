@@ -12,13 +12,19 @@ from typing import Any
 import trio
 
 from droonga_py.catalog.schema import ERRORS
-from droonga_py.model.errors import Busy, DroongaError, Forbidden, InvalidRequest, Timeout, WorkerLost
+from droonga_py.model.errors import (
+    Busy,
+    DroongaError,
+    Forbidden,
+    InvalidRequest,
+    Timeout,
+    WorkerLost,
+)
 from droonga_py.model.events import Batch, Emit, receipt_for, runs
 from droonga_py.model.fields import key_text
 from droonga_py.model.values import pack, unpack
 from droonga_py.plugin.bundle import Offer
 from droonga_py.plugin.results import STORE, Effects
-from droonga_py.plugin.work import Call
 from droonga_py.proxy.adapting import death_of
 from droonga_py.proxy.claims import Claims
 from droonga_py.proxy.emits import emit_key, store_emitted
@@ -96,7 +102,9 @@ class Calls:
         elif (key := key_text(body.get("key")) if isinstance(body, dict) else None) is not None:
             shards = [self._dataset.owner(key)]
         else:
-            job.error = InvalidRequest(f"the body of {self._handler.name} needs a key: text or a number")
+            job.error = InvalidRequest(
+                f"the body of {self._handler.name} needs a key: text or a number"
+            )
             return
         yield from (_Placed(job, shard, key, receipt) for shard in shards)
 
@@ -126,7 +134,9 @@ class Calls:
             return
         self._turn_calls = min(2 * self._turn_calls, _TURN_CALLS)
         shards, write = list({call.shard for call in calls}), self._write
-        await self._intake.store.wait_for_room(shards, patient=write.patient, internal=write.internal)
+        await self._intake.store.wait_for_room(
+            shards, patient=write.patient, internal=write.internal
+        )
         if self._intake.store.dataset(self._name or ERRORS).shards != self._dataset.shards:
             raise Busy(f"the shards of {self._name} changed during the call; send it again")
         abroad: list[tuple[Emit, bytes]] = []
@@ -166,7 +176,9 @@ class Calls:
         own, foreign = effects.writes, []
         if self._dataset.settings.key is not None:
             owner = self._dataset.owner
-            if foreign := [one for one in own if one[0] != call.key and owner(one[0]) is not call.shard]:
+            if foreign := [
+                one for one in own if one[0] != call.key and owner(one[0]) is not call.shard
+            ]:
                 own = [one for one in own if owner(one[0]) is call.shard]
         elif len(self._dataset.shards) > 1:
             own, foreign = [], own

@@ -1,4 +1,4 @@
-"""Delivers what committed records owe. After a crash it delivers again, and receipts absorb that."""
+"""Delivers what committed records owe. Receipts absorb a second delivery after a crash."""
 
 import itertools
 import logging
@@ -9,7 +9,7 @@ import trio
 from droonga_py.model.errors import DroongaError, Forbidden, InvalidRequest, UnknownDataset
 from droonga_py.model.events import Emit
 from droonga_py.model.messages import NODE
-from droonga_py.model.values import unpack
+from droonga_py.model.values import Record, unpack
 from droonga_py.plugin.results import ADAPTED, STORE
 from droonga_py.proxy import failures
 from droonga_py.proxy.dispatch import Dispatcher
@@ -35,7 +35,7 @@ class Courier:
     async def run(self) -> None:
         while True:
             items = await self._intake.store.outgoing()
-            while not await self._tried(items):
+            while not await self._tried(items):  # noqa: ASYNC110  # a back-off
                 await trio.sleep(_RETRY_SECONDS[-1])
 
     async def _tried(self, items: list[Outgoing]) -> bool:
@@ -101,9 +101,10 @@ class Courier:
             await store_emitted(write, emit, key)
         except UnknownDataset as error:
             batch = emitted_batch(emit)
-            cause = {"name": error.name, "reason": str(error), "dataset": emit.dataset}
+            cause: Record = {"name": error.name, "reason": str(error), "dataset": emit.dataset}
             cause |= {"routed": False, "resume": ADAPTED}
             events = zip(batch.each_tag(), map(bytes, batch.split()), strict=True)
             await write.divert(
-                (failures.of_event(cause, *event, batch.arrival, whole=True) for event in events), key
+                (failures.of_event(cause, *event, batch.arrival, whole=True) for event in events),
+                key,
             )

@@ -1,4 +1,4 @@
-"""The one path of a message: check its envelope and its caller, adapt it, run it, adapt its reply."""
+"""The one path of a message: check it and its caller, adapt it, run it, and adapt its reply."""
 
 import itertools
 import logging
@@ -8,19 +8,18 @@ from typing import Any
 import msgspec
 import trio
 
-from droonga_py.model.errors import DroongaError, Timeout, UnknownType, WorkerLost, suggestion
+from droonga_py.model.errors import DroongaError, Timeout, UnknownType, suggestion
 from droonga_py.model.messages import NODE, Message, Role, convert
-from droonga_py.model.values import Record, pack, unpack
+from droonga_py.model.values import Record, pack
 from droonga_py.plugin.api import Command, Node, Request
 from droonga_py.plugin.blame import blame, first_cause
 from droonga_py.plugin.setup import Setup
-from droonga_py.plugin.work import Call, Form, Reply
+from droonga_py.plugin.work import Form
 from droonga_py.proxy.access import Access
-from droonga_py.proxy.message_adapters import adapt_messages
 from droonga_py.proxy.calls import Calls
 from droonga_py.proxy.claims import Claims
 from droonga_py.proxy.jobs import Job, unfailed
-from droonga_py.proxy.plugins import RUNTIME
+from droonga_py.proxy.message_adapters import adapt_messages
 from droonga_py.proxy.writing import Intake, RoutedWrite
 
 logger = logging.getLogger(__name__)
@@ -106,13 +105,17 @@ class Dispatcher:
         types = [*self.setup.registry.commands, *self.setup.handlers]
         return UnknownType(f"unknown type {type!r}{suggestion(type, types)}")
 
-    async def _run_same(self, type: str, dataset: str | None, jobs: list[Job], write: RoutedWrite) -> None:
+    async def _run_same(
+        self, type: str, dataset: str | None, jobs: list[Job], write: RoutedWrite
+    ) -> None:
         try:
             if command := self.setup.registry.commands.get(type):
                 for job in jobs:
                     await self._run_command(command, job, write)
             elif handler := self.setup.handlers.get(type):
-                await Calls(self._intake, handler, dataset, write, self._query).run(jobs, self._claims)
+                await Calls(self._intake, handler, dataset, write, self._query).run(
+                    jobs, self._claims
+                )
             else:  # the plugins were reloaded meanwhile
                 raise self._unknown(type)
         except DroongaError as error:
@@ -129,7 +132,9 @@ class Dispatcher:
                 request = Request(body, message, job.caller, self._node, job.key, write, job.shard)
                 job.result = await command.run(request)
                 return
-            job.error = Timeout(f"the {message.type} took more than its timeout of {body.timeout:g} s")
+            job.error = Timeout(
+                f"the {message.type} took more than its timeout of {body.timeout:g} s"
+            )
         except (Exception, SystemExit) as error:
             if isinstance(cause := first_cause(error), DroongaError):
                 job.error = cause
@@ -138,7 +143,9 @@ class Dispatcher:
                 job.error = blame(f"the command {message.type}", error)
 
     async def _query(self, type: str, dataset: str | None, body: Any, shard: str | None) -> Any:
-        return await self.run(Job({"type": type, "dataset": dataset, "body": body}, NODE, shard=shard))
+        return await self.run(
+            Job({"type": type, "dataset": dataset, "body": body}, NODE, shard=shard)
+        )
 
     async def keep_failures(self, jobs: list[Job], *, internal: bool = False) -> None:
         write = RoutedWrite(self._intake, patient=True, internal=internal)

@@ -29,11 +29,15 @@ async def adapt_messages(workers: PluginWorkers, form: Form, jobs: list[Job]) ->
         elif form is Form.REPLY:
             job.result = unpack(result[1])
         else:
-            job.message = msgspec.structs.replace(job.message, dataset=result[0], body=unpack(result[1]))
+            job.message = msgspec.structs.replace(
+                job.message, dataset=result[0], body=unpack(result[1])
+            )
 
 
 async def _results(workers: PluginWorkers, form: Form, jobs: list[Job]) -> list[Any]:
-    subjects = [job.as_call() if form is Form.MESSAGE else Reply(job.as_call(), job.result) for job in jobs]
+    subjects = [
+        job.as_call() if form is Form.MESSAGE else Reply(job.as_call(), job.result) for job in jobs
+    ]
     failure: DroongaError = Timeout(f"adapting the message took more than {_WAIT_SECONDS} s")
     with trio.move_on_after(_WAIT_SECONDS):
         try:
@@ -43,7 +47,9 @@ async def _results(workers: PluginWorkers, form: Form, jobs: list[Job]) -> list[
                 halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
                 return [result for half in halves for result in await _results(workers, form, half)]
             kind = form, jobs[0].message.type
-            suspects = (one for one in workers.setup.adapters.values() if (one.form, one.adapts) == kind)
+            suspects = (
+                one for one in workers.setup.adapters.values() if (one.form, one.adapts) == kind
+            )
             failure = death_of(" or ".join(map(str, suspects)), lost)
         except DroongaError as error:
             failure = error

@@ -95,7 +95,11 @@ class RoutedWrite(Write):
         if (settings.adapters or target.route is not None) and resume != ADAPTED:
             adapted = await Adaptation(version.workers, name, target.route, resume).run(batch)
             for one in adapted.rejected:
-                reject({"name": one.error.name, "reason": str(one.error), "resume": one.adapter}, one.tag, one.entry)
+                reject(
+                    {"name": one.error.name, "reason": str(one.error), "resume": one.adapter},
+                    one.tag,
+                    one.entry,
+                )
             batch, faulty = screen(adapted.batch)
             errors += (failures.malformed(router, one, name) for one in faulty)
         if settings.key is not None and batch.keys is None and batch.count:
@@ -104,19 +108,31 @@ class RoutedWrite(Write):
                 reason = f"the record lacks its key {settings.key!r}: one text or number"
                 events = list(zip(keys, batch.each_tag(), batch.split(), strict=True))
                 for _, tag, entry in (event for event in events if event[0] is None):
-                    reject({"name": "NoKey", "reason": reason, "resume": ADAPTED}, tag, bytes(entry))
+                    reject(
+                        {"name": "NoKey", "reason": reason, "resume": ADAPTED}, tag, bytes(entry)
+                    )
                 events = [event for event in events if event[0] is not None]
                 batch = batch.holding((tag for _, tag, _ in events), (e for _, _, e in events))
             batch = msgspec.structs.replace(batch, keys=[key for key in keys if key is not None])
         if batch.count:
             self.added += batch.count
-            followed = batch if target.follow is None else msgspec.structs.replace(batch, follow=target.follow)
+            followed = (
+                batch
+                if target.follow is None
+                else msgspec.structs.replace(batch, follow=target.follow)
+            )
             for part, error in await self._append(name, followed):  # its shard is out of service
                 self.added -= part.count
                 for tag, entry in zip(part.each_tag(), part.split(), strict=True):
-                    reject({"name": error.name, "reason": str(error), "resume": ADAPTED}, tag, bytes(entry))
+                    reject(
+                        {"name": error.name, "reason": str(error), "resume": ADAPTED},
+                        tag,
+                        bytes(entry),
+                    )
         return errors
 
     async def _append(self, dataset: str, batch: Batch) -> list[tuple[Batch, ShardUnavailable]]:
         store = self._intake.store
-        return await store.append(dataset, batch, self, patient=self.patient, internal=self.internal)
+        return await store.append(
+            dataset, batch, self, patient=self.patient, internal=self.internal
+        )

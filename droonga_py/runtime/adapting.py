@@ -1,7 +1,7 @@
 """Runs adapters on events."""
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -19,7 +19,7 @@ from droonga_py.model.events import (
 from droonga_py.model.limits import MIB
 from droonga_py.model.values import PlainValue, pack
 from droonga_py.plugin.results import Adapted, Rejected
-from droonga_py.plugin.work import DROP, Call, Form, Reply
+from droonga_py.plugin.work import DROP, Form
 from droonga_py.runtime.guard import Watchdog, failure_of, watched
 from droonga_py.runtime.loaded import Bound, Loaded
 from droonga_py.workers.channel import ask
@@ -42,7 +42,10 @@ def adapt_events(
     loaded: Loaded, batch: Batch, dataset: str, route: int | None, resume: str | None, trace: bool
 ) -> Adapted:
     """Run the route's adapters and then the dataset's; with `resume`, from the one of that name."""
-    chain = [*(() if route is None else loaded.route_adapters[route]), *loaded.dataset_adapters[dataset]]
+    chain = [
+        *(() if route is None else loaded.route_adapters[route]),
+        *loaded.dataset_adapters[dataset],
+    ]
     names = [adapter.work.name for adapter in chain]
     events = list(zip(_events(batch), batch.split(), strict=True))
     rejected: list[Rejected] = []
@@ -61,7 +64,10 @@ def _events(batch: Batch) -> list[Event]:
         plain = zip(tags, _decode_plain(batch.as_array()), strict=True)
     except ValueError:
         entries = zip(tags, map(decode_entry, batch.split()), strict=True)
-        return [Event(event_time(e.time, arrival), t, event_record(memoryview(e.record))) for t, e in entries]
+        return [
+            Event(event_time(e.time, arrival), t, event_record(memoryview(e.record)))
+            for t, e in entries
+        ]
     return [Event(event_time(entry.time, arrival), tag, entry.record) for tag, entry in plain]
 
 
@@ -70,7 +76,9 @@ def packed(event: Event) -> Packed:
     if type(event) is not Event:
         raise TypeError(f"it gave a {type(event).__name__}; give an Event, several, DROP or None")
     if not (isinstance(event.record, dict) and type(event.tag) is str and type(event.time) is int):
-        raise TypeError("an event's time is an int of nanoseconds, its tag a str, its record a dict")
+        raise TypeError(
+            "an event's time is an int of nanoseconds, its tag a str, its record a dict"
+        )
     if not event.tag.isascii():
         event.tag.encode()
     try:
@@ -80,7 +88,7 @@ def packed(event: Event) -> Packed:
 
 
 class Stage:
-    """One adapter's pass over some events. Each event is packed after it, to blame the right one."""
+    """One adapter's pass over some events. Packing them after each blames the right adapter."""
 
     def __init__(self, adapter: Bound, watchdog: Watchdog | None, rejected: list[Rejected]) -> None:
         self._adapter = adapter
@@ -110,10 +118,13 @@ class Stage:
                 if result is None or type(result) is Event:
                     adapted.append(packed(result or event))
                 elif result is not DROP:
-                    several = _several([result] if isinstance(result, dict | str) else result)
+                    given: Any = [result] if isinstance(result, dict | str) else result
+                    several = _several(given)
                     size = sum(len(entry) for _, entry in several)
                     if grown + size > _MAX_OUTPUT_BYTES:
-                        raise ValueError(f"one batch became more than {_MAX_OUTPUT_BYTES // MIB} MiB")
+                        raise ValueError(
+                            f"one batch became more than {_MAX_OUTPUT_BYTES // MIB} MiB"
+                        )
                     adapted += several
                     grown += size
             except BaseException as error:

@@ -104,7 +104,11 @@ class CallContext:
 
     def collect(self, *, dataset: str | None = None, **body: Any) -> list[Record]:
         # Functions would need a worker, while this call holds one.
-        if not isinstance(body.get("collect"), dict) or isinstance(body.get("finalize"), str) or "out" in body:
+        if (
+            not isinstance(body.get("collect"), dict)
+            or isinstance(body.get("finalize"), str)
+            or "out" in body
+        ):
             raise ValueError("a handler can use only the built-in collect, without out")
         return list(self._run("collect", dataset, body)["rows"])
 
@@ -134,10 +138,16 @@ class CallContext:
             raise ValueError(f"{type!r} is not a type of message")
         if type == "add" and target in self._loaded.dataset_adapters:
             # Adapted here, since an emit is on disk before it is delivered.
-            if not isinstance(body, dict) or not isinstance(body.get("records"), list) or body.keys() - {"records", "tag"}:
+            if (
+                not isinstance(body, dict)
+                or not isinstance(body.get("records"), list)
+                or body.keys() - {"records", "tag"}
+            ):
                 raise ValueError("the body of an add is {records: [...], tag?}")
             events = self._adapted(str(target), body["records"], body.get("tag"))
-            batch = Batch([], b"").holding((e.tag for e, _ in events), (entry for _, entry in events))
+            batch = Batch([], b"").holding(
+                (e.tag for e, _ in events), (entry for _, entry in events)
+            )
             emit = Emit(STORE, target, pack(batch), self._hops + 1)
         else:
             emit = Emit(type, target, self.counted(pack(body)), self._hops + 1)

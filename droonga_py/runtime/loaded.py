@@ -72,10 +72,14 @@ class Loaded:
     ) -> Bound:
         if settings is None and (work.name in self.catalog.settings or not place):
             settings, place = self.catalog.settings.get(work.name), ("settings", work.name)
-        given: dict[str, Any] = {"dataset": dataset} if dataset and "dataset" in work.parameters else {}
+        given: dict[str, Any] = (
+            {"dataset": dataset} if dataset and "dataset" in work.parameters else {}
+        )
         try:
             if (shape := work.settings_type) is not None:
-                given["settings"] = self._checker.convert({} if settings is None else settings, shape, place)
+                given["settings"] = self._checker.convert(
+                    {} if settings is None else settings, shape, place
+                )
             elif settings is not None:
                 self._checker.refuse(place, f"{work.name} takes no settings")
         except CatalogError:
@@ -90,7 +94,9 @@ class Loaded:
     def _offer(self, plugin: str, name: str, added: Any) -> Offer:
         run = inspect.unwrap(added.send if hasattr(added, "send") else added.run)
         try:
-            shape = added.settings_type if isinstance(added, Work) else getattr(added, "settings", None)
+            shape = (
+                added.settings_type if isinstance(added, Work) else getattr(added, "settings", None)
+            )
         except NameError:  # reported when the catalog uses the adapter
             shape = None
         return Offer(

@@ -12,7 +12,9 @@ def datasets(node):
 def test_create_alter_and_drop_outlast_saves_and_restarts(start_node):
     node = start_node(CATALOG)
     for _ in range(2):  # a retry is no conflict
-        assert node.call("dataset.create", {"key": "id", "partition": {"shards": 2}}, "users") is True
+        assert (
+            node.call("dataset.create", {"key": "id", "partition": {"shards": 2}}, "users") is True
+        )
     node.call("add", {"records": [{"id": 1, "bio": "Likes tea"}]}, "users")
     node.call("dataset.alter", {"text": ["bio"]}, "users")
     node.call("dataset.alter", {"on_error": "reason"}, "logs")

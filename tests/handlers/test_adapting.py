@@ -75,7 +75,10 @@ def node(start_shared_node, tmp_path_factory):
 
 def test_the_routes_adapters_run_and_then_the_datasets(node):
     with node.connect() as client:
-        client.store("stamped.a", [[event_time(7), {"a": n, "do": do}] for n, do in enumerate(["", "drop", "split"])])
+        client.store(
+            "stamped.a",
+            [[event_time(7), {"a": n, "do": do}] for n, do in enumerate(["", "drop", "split"])],
+        )
     assert [(e["time"][-3:], e["tag"], e["record"]) for e in node.events("a:*")] == [
         ("07Z", "stamped.a", {"a": 0, "stamps": "rd"}),
         ("08Z", "part", {"a": 2, "stamps": "rd"}),
@@ -151,12 +154,19 @@ def test_replay_resumes_at_the_mended_adapter_and_empties_errors(start_node, tmp
     with node.connect() as client:
         client.store("stamped.a", [[5, {"do": "raise"}]])
         client.store("unrouted", [[6, {"n": 6}], 7])
-        client.store("droonga.message", [[0, {"type": "update", "dataset": "later", "body": {"key": 1}}]])
+        client.store(
+            "droonga.message", [[0, {"type": "update", "dataset": "later", "body": {"key": 1}}]]
+        )
     assert node.call("errors.replay") == {"replayed": 0, "failed": 3, "skipped": 1}
     assert node.count(dataset="_errors") == 4
 
     saved(node, lambda: write_plugin(tmp_path, PLUGIN.replace("1 / 0", "pass")))
-    saved(node, lambda: node.catalog.write_text(node.catalog.read_text() + "  - {match: '**', dataset: plain}\n"))
+    saved(
+        node,
+        lambda: node.catalog.write_text(
+            node.catalog.read_text() + "  - {match: '**', dataset: plain}\n"
+        ),
+    )
     node.call("dataset.create", {"key": "id"}, "later")
     assert node.call("errors.replay", {"dry_run": True})["replayed"] == 3
     assert node.call("errors.replay") == {"replayed": 3, "failed": 0, "skipped": 1}

@@ -55,7 +55,7 @@ PLUGIN = """
 
     @droonga.handler("relay", route="any")
     def relay(message, context):
-        context.emit(message.body["type"], dataset=message.body["dataset"], body=message.body["body"])
+        context.emit(**message.body)
 
     @droonga.handler("census", route="all", reduce=sorted, role="read")
     def census(message, context):
@@ -76,7 +76,9 @@ CATALOG = """
       logs: {adapters: [unpin]}
       users: {key: id, partition: {shards: 3}, adapters: [unpin]}
     routes:
-      - {match: order.paid, dataset: logs, handle: {type: order.paid, dataset: users, key: customer}}
+      - match: order.paid
+        dataset: logs
+        handle: {type: order.paid, dataset: users, key: customer}
     settings:
       order.paid: {rate: 2}
 """
@@ -162,7 +164,11 @@ def test_a_failing_call_has_no_effect_and_costs_no_other(node, key, marker):
     keys = [f"before {key}", key, f"after {key}"]
     messages = ({"type": "trouble", "dataset": "users", "body": {"key": k}} for k in keys)
     with node.connect() as client:
-        client.send(b"".join(msgpack.packb(["droonga.message", 0, m | {"replyTo": "self"}]) for m in messages))
+        client.send(
+            b"".join(
+                msgpack.packb(["droonga.message", 0, m | {"replyTo": "self"}]) for m in messages
+            )
+        )
         before, failed, after = (client.receive()[2] for _ in keys)
 
     assert before["body"] == after["body"] == "fine"
@@ -227,7 +233,9 @@ def test_update(node):
 
     changes = {"set": {"a.b": 1, "pin": 1, "n": "4"}, "increment": {"n": 1, "a.c": 0.5}}
     assert update(**changes) == {"record": {"id": 700, "a": {"b": 1, "c": 0.5}, "n": 5}}
-    assert update(key="700", unset=["a.b", "x.y"]) == {"record": {"id": 700, "a": {"c": 0.5}, "n": 5}}
+    assert update(key="700", unset=["a.b", "x.y"]) == {
+        "record": {"id": 700, "a": {"c": 0.5}, "n": 5}
+    }
     assert "cannot be incremented" in update(set={"n": 0}, increment={"a": 1})["message"]
     assert "cannot change the key" in update(set={"id": 2})["message"]
     assert "is not a map" in update(set={"n.m": 2})["message"]

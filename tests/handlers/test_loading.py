@@ -38,7 +38,9 @@ def test_a_save_is_loaded_and_a_broken_one_leaves_the_old_code(start_node, tmp_p
         assert node.call("version") == 2  # also in a worker that started after the save
 
     # Meanwhile other plugins, and the catalog, can still change.
-    write_plugin(tmp_path, '@droonga.handler("new", route="any")\ndef new(m, c): return 3', "new.py")
+    write_plugin(
+        tmp_path, '@droonga.handler("new", route="any")\ndef new(m, c): return 3', "new.py"
+    )
     node.catalog.write_text(node.catalog.read_text().replace("logs: ", "logs: , more: "))
     eventually(lambda: node.ask("new", dataset="more")["body"] == 3)
 

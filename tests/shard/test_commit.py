@@ -12,6 +12,7 @@ import trio.testing
 from droonga_py.catalog.schema import Catalog, Dataset, Partition
 from droonga_py.model.errors import ShardUnavailable
 from droonga_py.model.events import Batch
+from droonga_py.shard import jobs as jobs_module
 from droonga_py.shard import keeper as keeper_module
 from droonga_py.shard import store as store_module
 from droonga_py.shard.store import Store, Write
@@ -133,7 +134,7 @@ class HungPool:
 
 
 async def test_a_seal_that_hangs_is_reported_and_stops_no_merge(tmp_path, monkeypatch):
-    monkeypatch.setattr(keeper_module, "_JOB_SECONDS", 0.01)
+    monkeypatch.setattr(jobs_module, "_JOB_SECONDS", 0.01)
     monkeypatch.setattr(keeper_module, "FILE_WEIGHT", 1)
     async with running_store(tmp_path) as store, trio.open_nursery() as nursery:
         await commit(store)

@@ -64,7 +64,9 @@ async def drop(request: Request[Body]) -> bool:
         _existing(request)
         for route in catalog.routes:
             if name in (route.dataset, route.handle and route.handle.dataset):
-                raise InvalidRequest(f"the route for {route.match!r} names {name}; remove that first")
+                raise InvalidRequest(
+                    f"the route for {route.match!r} names {name}; remove that first"
+                )
         kept = {other: dataset for other, dataset in catalog.datasets.items() if other != name}
         return msgspec.structs.replace(catalog, datasets=kept)
 

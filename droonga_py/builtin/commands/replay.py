@@ -9,8 +9,8 @@ from droonga_py.model.errors import DroongaError
 from droonga_py.model.events import Batch, pack_entry, receipt_for
 from droonga_py.model.messages import NODE
 from droonga_py.model.values import Record
-from droonga_py.plugin.api import Seconds
 from droonga_py.plugin import Body, Caller, Command, Request, Role, Write, hookimpl, pack
+from droonga_py.plugin.api import Seconds
 
 _PAGE = 2000
 _WRITER = Caller("a replay", role=Role.WRITE)

@@ -1,6 +1,7 @@
 """One client of the forward input: read requests, hand them to the node, and acknowledge them."""
 
 import contextlib
+import itertools
 import logging
 import time
 from collections.abc import AsyncIterator
@@ -115,23 +116,26 @@ class Connection:
                 else:
                     await self._write.ingest(events)
             if request.ack is not None:
-                try:
-                    self._acks.send_nowait(
-                        request.ack
-                    )  # a checkpoint costs more than a small chunk
+                try:  # a checkpoint costs more than a small chunk
+                    self._acks.send_nowait(request.ack)
                 except trio.WouldBlock:
                     await self._acks.send(request.ack)
         if fault:
             raise fault
 
     async def _run_messages(self, batch: Batch) -> None:
+        requests = []
         for request, key in read_messages(batch):
             if isinstance(request, Malformed):
                 await self._write.ingest(request)
-                continue
-            await self._write.committed()  # a message sees the events that were sent before it
-            if (answer := await self._node.receive(request, self._caller, key)) is not None:
-                await self._outbox.put(self._reply_frame(request, answer))
+            else:
+                requests.append((request, key))
+        await self._write.committed()  # a message sees the events that were sent before it
+        await self._node.receive(requests, self._caller, self._send_replies)
+
+    async def _send_replies(self, answers: list[tuple[Record, Record]]) -> None:
+        if answers:
+            await self._outbox.put(b"".join(itertools.starmap(self._reply_frame, answers)))
 
     def _reply_frame(self, request: Record, answer: Record) -> bytes:
         try:
