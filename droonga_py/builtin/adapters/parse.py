@@ -28,6 +28,7 @@ _READERS: dict[str, Reader] = {
 }
 _LINE_FIELDS = ("message", "log", "msg")
 _TIME_FIELDS = ("time", "timestamp", "@timestamp", "ts")
+_TIME_CHARACTERS = 200
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SAMPLE = datetime(2001, 2, 3, 4, 5, 6, tzinfo=UTC)
 
@@ -133,9 +134,10 @@ def _parse(event: Event, settings: Parsing, read: Reader) -> Drop | None:
         if settings.on_failure == "error":
             raise InvalidRequest(f"the field {name} does not hold a line that parses")
         return DROP if settings.on_failure == "drop" else None
-    if not settings.keep_time:
-        _, written = _first(fields, settings.time_field, _TIME_FIELDS)
-        event.time = _time(written, settings) or event.time
+    _, written = _first(fields, settings.time_field, _TIME_FIELDS)
+    if not settings.keep_time and type(written) in (str, int, float):
+        text = str(written)[:_TIME_CHARACTERS]
+        event.time = _time(text, settings.time_formats, settings.zone) or event.time
     for field, type in settings.types.items():
         if (value := converted(lookup(fields, field), type)) is not None:
             assign(fields, field, value)
@@ -158,18 +160,15 @@ def _first(record: Record, named: str | None, usual: tuple[str, ...]) -> tuple[s
     return usual[0], None
 
 
-def _time(written: Any, settings: Parsing) -> int | None:
-    if type(written) not in (str, int, float):
-        return None
-    text = str(written)
-    for spelling in settings.time_formats:
-        if moment := _by_format(text, spelling, settings.zone):
+@functools.lru_cache(1024)  # neighbouring lines often share their time
+def _time(text: str, spellings: tuple[str, ...], zone: tzinfo) -> int | None:
+    for spelling in spellings:
+        if moment := _by_format(text, spelling, zone):
             return moment
-    found = log_times.from_text(text, settings.zone)
+    found = log_times.from_text(text, zone)
     return found[0] if found else None
 
 
-@functools.lru_cache(1024)  # strptime is slow, and neighbouring lines share their second
 def _by_format(text: str, spelling: str, zone: tzinfo) -> int | None:
     now = datetime.now(UTC)
     has_year = any(directive in spelling for directive in ("%Y", "%y", "%G", "%c", "%x"))

@@ -40,6 +40,7 @@ _SECRET_PATTERNS = [
     }.items()
 ]
 _ANY_HINT = re.compile("|".join(hint for _, hints in _SECRET_PATTERNS for hint in hints))
+_SHORTEST_TOKEN = 12  # of those that are known without a name before them
 _EMAIL = re.compile(r"(?<![\w.%+-])[\w.%+-]++@[\w-]++(?:\.[\w-]++)+")
 _CARD = re.compile(r"(?<![\w.-])[2-6]\d{3}(?:[ -]?\d){10,12}(?![\w-])", re.ASCII)
 
@@ -107,7 +108,8 @@ def _redacted(value: Any, settings: Redaction) -> Any:
 
 
 def _redacted_text(text: str, settings: Redaction) -> str:
-    if settings.defaults and _ANY_HINT.search(lowered := text.lower()):
+    suspect = len(text) >= _SHORTEST_TOKEN or "=" in text or ":" in text
+    if suspect and settings.defaults and _ANY_HINT.search(lowered := text.lower()):
         for pattern, hints in _SECRET_PATTERNS:
             if any(map(lowered.__contains__, hints)):
                 text = pattern.sub(functools.partial(_hidden, settings.replacement), text)

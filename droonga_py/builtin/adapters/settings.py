@@ -14,6 +14,8 @@ from droonga_py.model.json_input import from_json
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 TypeName = Literal["text", "int", "float", "bool", "json"]
 
+_FEW_CONTAINERS = 100  # so few cannot nest too deep
+_decode = msgspec.json.Decoder().decode
 _TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True)
 _TRUTHS |= dict.fromkeys(("false", "no", "off", "0"), False)
 # Fluentd's patterns name a group as (?<name>...), where Python wants (?P<name>...).
@@ -44,6 +46,11 @@ def _float(text: str) -> float | None:
 
 def json_value(text: str) -> Any:
     """None if it is not JSON."""
+    if text.count("{") + text.count("[") < _FEW_CONTAINERS:
+        try:
+            return _decode(text)
+        except ValueError:
+            pass  # the slower reader also takes what loggers get wrong, such as NaN
     try:
         return from_json(text.encode())
     except InvalidRequest:
