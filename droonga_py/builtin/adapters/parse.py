@@ -138,8 +138,8 @@ def _parse(event: Event, settings: Parsing, read: Reader) -> Drop | None:
     if not settings.keep_time and type(written) in (str, int, float):
         text = str(written)[:_TIME_CHARACTERS]
         event.time = _time(text, settings.time_formats, settings.zone) or event.time
-    for field, type in settings.types.items():
-        if (value := converted(lookup(fields, field), type)) is not None:
+    for field, wanted in settings.types.items():
+        if (value := converted(lookup(fields, field), wanted)) is not None:
             assign(fields, field, value)
     remove(record, name, in_lists=False)
     if settings.into:
