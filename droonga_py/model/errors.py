@@ -40,6 +40,14 @@ class CatalogError(InvalidRequest):
     pass
 
 
+class DatasetHoldsData(CatalogError):
+    """A change that the data of `dataset` does not allow."""
+
+    def __init__(self, message: str, dataset: str = "") -> None:
+        super().__init__(message)
+        self.dataset = dataset
+
+
 class UnknownType(InvalidRequest):
     pass
 

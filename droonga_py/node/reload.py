@@ -9,7 +9,7 @@ from droonga_py.catalog.checking import Checker
 from droonga_py.catalog.edits import apply_edit
 from droonga_py.catalog.file import read_bytes
 from droonga_py.catalog.schema import DEFAULT_CATALOG, Catalog
-from droonga_py.model.errors import CatalogError, PluginError
+from droonga_py.model.errors import CatalogError, DatasetHoldsData, PluginError
 from droonga_py.node.check import BrokenPlugin, code_of, prepare, read_file
 from droonga_py.node.node import RunningNode
 from droonga_py.plugin.code import Code, read_code
@@ -55,7 +55,7 @@ class Watcher:
         self, node: RunningNode, catalog: Catalog, checker: Checker, seen: Catalog
     ) -> None:
         self._code = code_of(catalog, checker)
-        await node.apply(await prepare(self._pool, catalog, self._code, checker), seen)
+        await _switch(node, await prepare(self._pool, catalog, self._code, checker), seen, checker)
 
     async def run(self, node: RunningNode) -> None:
         last, unchanged = None, 0
@@ -102,7 +102,7 @@ class Watcher:
         async with node.changing:
             catalog = apply_edit(node.catalog, node.seen, file.catalog)
             setup, problems = await self._prepare(node, catalog, file)
-            await node.apply(setup, file.catalog)
+            await _switch(node, setup, file.catalog, file)
         self._content, node.catalog_problem = content, None
         self._report(node, problems)
         logger.info("applied %s", self._path)
@@ -145,6 +145,13 @@ class Watcher:
         node.plugin_problem = "; ".join(problems) or None
         for problem in problems:
             logger.error("%s", problem)
+
+
+async def _switch(node: RunningNode, setup: Setup, seen: Catalog, checker: Checker) -> None:
+    try:
+        await node.apply(setup, seen)
+    except DatasetHoldsData as error:
+        checker.refuse(("datasets", error.dataset), str(error))
 
 
 def _refusal(error: Exception) -> str:

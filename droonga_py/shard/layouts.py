@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from droonga_py.catalog.schema import Dataset
-from droonga_py.model.errors import CatalogError
+from droonga_py.model.errors import DatasetHoldsData
 from droonga_py.shard.shard import Shard, create_shard
 from droonga_py.store.folder import Layout
 
@@ -21,8 +21,9 @@ def must_start_afresh(
     else:
         return False
     if not all(shard.is_empty for shard in shards):
-        raise CatalogError(
-            f"the dataset {name} holds data, so its {change}; use another name, or dataset.drop"
+        raise DatasetHoldsData(
+            f"the dataset {name} holds data, so its {change}; use another name, or dataset.drop",
+            name,
         )
     return True
 
