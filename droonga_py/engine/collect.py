@@ -13,6 +13,7 @@ from droonga_py.engine.aggregates import State, empty_state
 from droonga_py.engine.field_values import Labels
 from droonga_py.engine.grouping import group, renumber
 from droonga_py.engine.matching import check_patterns
+from droonga_py.engine.memory import releasing_memory
 from droonga_py.engine.scan import scan
 from droonga_py.engine.sources import Source, open_sources
 from droonga_py.engine.threads import THREADS, in_parallel
@@ -27,8 +28,10 @@ MAX_STATE_BYTES = 256 * MIB
 MAX_ROWS = 250_000
 _MERGE_FROM_BYTES = 64 * MIB
 _MANY_GROUPS = 100_000  # worth merging in several threads
+_SORTED_AT_ONCE = 50_000  # groups; as Python values they take ten times their room
 
 Row = dict[str, Any]
+Columns = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Partial:
         return sum(key.nbytes for key in self.keys) + sum(state.nbytes for state in self.states)
 
 
+@releasing_memory()
 def collect(views: list[ShardView], selection: Selection, plan: CollectPlan) -> list[Row]:
     check_patterns(selection.query)
     summarize = functools.partial(_summarize_source, selection, plan)
@@ -124,14 +128,34 @@ def _finalize(plan: CollectPlan, partial: Partial) -> list[Row]:
         name: state.results() for name, state in zip(plan.values, partial.states, strict=True)
     }
     chosen = _contenders(plan, values, partial.size)
-    if min(len(chosen), plan.limit or len(chosen)) > MAX_ROWS:
+    if len(chosen[: plan.limit]) > MAX_ROWS:
         raise TooLarge(f"the result has more than {MAX_ROWS} rows; give finalize a lower limit")
-    columns = {
-        key.field: labels.at(chosen).values()
-        for key, labels in zip(plan.by, partial.keys, strict=True)
-    }
-    columns |= {name: [column[n] for n in chosen.tolist()] for name, column in values.items()}
-    order = list(range(len(chosen)))
+    # Under a limit, the best so far meet the next contenders, a step at a time.
+    step = max(_SORTED_AT_ONCE, len(chosen[: plan.limit]))
+    best = chosen[:0]
+    for start in range(0, max(len(chosen), 1), step):
+        groups = np.concatenate([best, chosen[start : start + step]])
+        columns = _columns(plan, partial, values, groups)
+        order = _order(plan, columns, len(groups))[: plan.limit]
+        best = groups[order]
+    rows = [{name: column[n] for name, column in columns.items()} for n in order]
+    for key in plan.by:
+        if key.bucket:
+            buckets = {row[key.field] for row in rows}
+            spelled = {n: format_time(n * key.bucket) for n in buckets}
+            for row in rows:
+                row[key.field] = spelled[row[key.field]]
+    return rows
+
+
+def _columns(plan: CollectPlan, partial: Partial, values: Columns, groups: Numbers) -> Columns:
+    keys = zip(plan.by, partial.keys, strict=True)
+    columns = {key.field: labels.at(groups).values() for key, labels in keys}
+    return columns | {name: [column[n] for n in groups.tolist()] for name, column in values.items()}
+
+
+def _order(plan: CollectPlan, columns: Columns, count: int) -> list[int]:
+    order = list(range(count))
     # Ties fall in the order of the keys, so the answer does not depend on the partitioning.
     passes = [(key.column, key.descending) for key in plan.sort]
     for name, descending in reversed([*passes, *((key.field, False) for key in plan.by)]):
@@ -139,16 +163,10 @@ def _finalize(plan: CollectPlan, partial: Partial) -> list[Row]:
         ranked = [n for n in order if column[n] is not None]
         ranked.sort(key=[_sort_key(value) for value in column].__getitem__, reverse=descending)
         order = ranked + [n for n in order if column[n] is None]
-    rows = [{name: column[n] for name, column in columns.items()} for n in order[: plan.limit]]
-    for key in plan.by:
-        if key.bucket:
-            spelled = {n: format_time(n * key.bucket) for n in set(columns[key.field])}
-            for row in rows:
-                row[key.field] = spelled[row[key.field]]
-    return rows
+    return order
 
 
-def _contenders(plan: CollectPlan, values: dict[str, list[Any]], size: int) -> Numbers:
+def _contenders(plan: CollectPlan, values: Columns, size: int) -> Numbers:
     """The groups that can be among the first `limit`, so that the rest are never sorted."""
     if (
         plan.limit is None

@@ -13,13 +13,17 @@ from droonga_py.columns.column import PACKED_NULL, Column, Kind, Mask, Numbers
 from droonga_py.columns.frame import Frame, to_mask
 from droonga_py.columns.text import folded, searched_text
 from droonga_py.columns.text_index import TextIndex
-from droonga_py.engine.scalars import NUMERIC_KINDS, numbers_in, texts_of
+from droonga_py.engine.scalars import NUMERIC_KINDS, Positions, numbers_in, texts_of
 from droonga_py.model.errors import InvalidQuery
 from droonga_py.model.fields import as_number
+from droonga_py.model.limits import MIB
 from droonga_py.query import tree
+from droonga_py.query.words import clue_pattern, folded_pattern
 
 _NOT_TEXT = frozenset(Kind) - {Kind.TEXT}
 _SCALARS = frozenset(Kind) - {Kind.PACKED}
+_IN_NUMBERS = frozenset("0123456789+-.e" + "inf" + "nan")
+_FOLDED_AT_ONCE = 2 * MIB  # folding makes two copies
 
 
 @dataclass(frozen=True)
@@ -106,14 +110,15 @@ def _kinds(test: tree.Test) -> frozenset[Kind]:
         case tree.Equals(text):
             other = {"true": Kind.BOOL, "false": Kind.BOOL, "null": Kind.PACKED}
             return frozenset({Kind.TEXT, other.get(text, Kind.TEXT)})
+        case tree.Wildcard(parts) if not _IN_NUMBERS.issuperset("".join(parts)):
+            return frozenset({Kind.TEXT, Kind.BOOL})
     return _SCALARS
 
 
 def _passes(test: tree.Test, kind: Kind, values: pa.Array) -> Mask:
     match test:
         case tree.Words(words):
-            spelled = ("[^ ]*".join(map(re.escape, word.split("*"))) for word in words)
-            return _search(folded(values), f"(?:^| ){' +'.join(spelled)}(?: |$)")
+            return _holds_words(values, words)
         case tree.Wildcard(parts):
             return _search(texts_of(kind, values), f"(?s)^{'.*'.join(map(_literal, parts))}$")
         case tree.Regex(pattern):
@@ -129,6 +134,21 @@ def _passes(test: tree.Test, kind: Kind, values: pa.Array) -> Mask:
             return to_mask(pc.equal(values, PACKED_NULL))
         case tree.Equals(text):
             return _passes(tree.Range(as_number(text), as_number(text)), kind, values)
+
+
+def _holds_words(strings: pa.Array, words: tuple[str, ...]) -> Mask:
+    passed = np.zeros(len(strings), np.bool_)
+    step = max(1, _FOLDED_AT_ONCE * len(strings) // max(strings.nbytes, 1))
+    for start in range(0, len(strings), step):
+        some = strings[start : start + step]
+        positions: Positions = slice(start, start + step)
+        if not to_mask(pc.string_is_ascii(some)).all():  # slow to fold, so first look for a clue
+            candidates = np.flatnonzero(_search(some, clue_pattern(words)))
+            some, positions = some.take(candidates), candidates + start
+        elif not all(map(str.isascii, words)):
+            continue
+        passed[positions] = _search(folded(some), folded_pattern(words))
+    return passed
 
 
 def _search(strings: pa.Array, pattern: str) -> Mask:

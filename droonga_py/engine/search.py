@@ -10,6 +10,7 @@ import numpy as np
 from droonga_py.columns.column import LOG, OFFSET, TAG, TIME
 from droonga_py.columns.records import records_of
 from droonga_py.engine.matching import check_patterns
+from droonga_py.engine.memory import releasing_memory
 from droonga_py.engine.scan import count_matches, may_match, scan
 from droonga_py.engine.sources import Source, open_sources
 from droonga_py.engine.threads import THREADS, in_parallel, threads
@@ -32,6 +33,7 @@ class _Hit(NamedTuple):
     row: int  # in the block
 
 
+@releasing_memory()
 def search(views: list[ShardView], selection: Selection, plan: SearchPlan) -> Found:
     check_patterns(selection.query)
     sources = open_sources(views, selection)
@@ -65,6 +67,16 @@ class _Finder:
         self._wanted = wanted
         self._hits: list[_Hit] = []
         self._rows_seen = 0
+        if after:  # so that the sources of earlier pages are not even opened
+            self._narrow(after[0], from_there_on=not newest_first)
+
+    def _narrow(self, time: int, *, from_there_on: bool) -> None:
+        """Look only at `time`, and at one side of it."""
+        old = self._selection
+        if from_there_on:
+            self._selection = replace(old, since=max(old.since, time))
+        else:
+            self._selection = replace(old, until=min(old.until, time + 1))
 
     def first(self, sources: list[Source]) -> list[_Hit]:
         newest = self._newest_first
@@ -80,10 +92,7 @@ class _Finder:
             del self._hits[self._wanted :]
             self._rows_seen += sum(source.count for source in wave)
             if len(self._hits) == self._wanted:  # only an event ahead of the last can still count
-                time = self._hits[-1].place[0]
-                since, until = self._selection.since, self._selection.until
-                since, until = (time, until) if newest else (since, time + 1)
-                self._selection = replace(self._selection, since=since, until=until)
+                self._narrow(self._hits[-1].place[0], from_there_on=newest)
         return self._hits
 
     @property
@@ -171,7 +180,10 @@ def _fetch(hits: list[_Hit]) -> list[dict[str, Any]]:
         for some, nbytes in in_parallel(_fetch_from_block, by_block.values()):
             fetched |= some
             size += nbytes
-        events += (fetched[hit.place] for hit in step)
+            if size >= _PAGE_BYTES:  # the hits are far larger than their sources' average
+                break
+        places = itertools.takewhile(fetched.__contains__, (hit.place for hit in step))
+        events += (fetched[place] for place in places)
     return events
 
 

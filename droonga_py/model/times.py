@@ -55,8 +55,8 @@ def parse_moment(value: str | float, now: int) -> int:
     text = value.strip() if isinstance(value, str) else format(Decimal(str(value)), "f")
     if _EPOCH_NUMBER.fullmatch(text):
         return from_epoch(Decimal(text))
-    if _DURATION.fullmatch(text.lower()):
-        return now - parse_duration(text)
+    if age := _DURATION.fullmatch(text.lower()):
+        return now - parse_duration(text) if Decimal(age[1]) else now
     fraction = _FRACTION.search(text)  # datetime would round it to microseconds
     try:
         moment = datetime.fromisoformat(_FRACTION.sub("", text).upper())

@@ -141,10 +141,9 @@ class _Parser:
         name = None if field == _ANY_FIELD else field
         if not words or (name is not None and name not in self._text_fields):
             return tree.Field(name, whole)
-        by_word = tree.Field(name, tree.Words(words, whole))
         if name is None and len(parts) > 1:  # in a whole value, a star also spans words
-            return tree.Or((by_word, tree.Field(name, whole)))
-        return by_word
+            return tree.Or((tree.Field(name, tree.Words(words)), tree.Field(name, whole)))
+        return tree.Field(name, tree.Words(words, whole))
 
     def _operator(self) -> tree.Test | None:
         start = self._at

@@ -11,7 +11,7 @@ Number = int | float
 
 @dataclass(frozen=True, slots=True)
 class Words:
-    """Neighbouring words in one string. A star in a word stands for any run of letters."""
+    """Neighbouring words in one string. See `words.folded_pattern` for their stars."""
 
     words: tuple[str, ...]
     whole: Equals | Wildcard | None = None  # the test for values that are not strings

@@ -54,7 +54,9 @@ def text(value):
 
 
 def words(string, stars=False):
-    spaced = re.sub(r"[\u3041-\u30ff\u4e00-\u9fff]", r" \g<0> ", string)
+    unspaced = r"[\u3041-\u30ff\u4e00-\u9fff]"
+    string = re.sub(rf"(?<={unspaced})[^\w*]+(?={unspaced})", " 0gap0 ", string)
+    spaced = re.sub(unspaced, r" \g<0> ", string)
     return re.findall(r"(?:[^\W_]|\*)+" if stars else r"[^\W_]+", spaced.casefold())
 
 

@@ -13,6 +13,7 @@ STRINGS = [
     *("", "reset", "Connection RESET by peer", "connection, then reset", "re_set", "preset 7"),
     *("Straße", "STRASSE", "ΟΔΟΣ", "日本語のログ", "本日 error", "a\nb", "true", "null", "app.web"),
     *("7", "007", "7.0", "-1.5", "1e3", "200", "18446744073709551615", " 7", "1e999"),
+    *("日、本", "日 本 RE\u017fET", "\u26a0\ufe0freset"),
 ]
 NUMBERS = [
     0,
@@ -33,6 +34,7 @@ TERMS = [
     *("reset", "RESET", "connection reset", "reset connection", "re*", "*set", "*ese*", "re-s*"),
     *("strasse", "οδος", "日本", "本語の", "ログ", "error", "peer", "7", "7.0", "007", "200", "2*"),
     *("-1.5", "1000", "true", "null", "a b", "app.web", "app.*", "9007199254740993", "set"),
+    *("日 本", "日 error", "*.5", "*n*", "tr*"),
 ]
 
 scalars = st.sampled_from([*STRINGS, *NUMBERS, True, False, None, float("nan"), float("inf")])

@@ -43,6 +43,7 @@ def filled(start_shared_node):
         ({"since": START + DAY, "until": START + 1.5 * DAY}, [1]),
         ({"since": str(START), "until": (START + DAY) * 1000}, [0]),
         ({"since": "15m", "until": "5m"}, ["today"]),
+        ({"since": "15m", "until": "0s"}, ["today"]),
         ({"since": "5m", "until": "15m"}, []),
         ({"since": "0001-01-01T00:00:00Z", "until": START + 1, "query": "day:0"}, [0]),
     ],
@@ -147,6 +148,7 @@ def test_too_many_rows_are_refused_unless_limited(node):
     assert node.ask("collect", body)["body"]["name"] == "TooLarge"
     top = node.call("collect", body | {"finalize": {"sort": ["-id"], "limit": 1}})
     assert top["rows"] == [{"id": 259_999, "n": 1}]
+    assert node.call("collect", body | {"finalize": {"limit": 0}})["rows"] == []
 
 
 def test_a_timeout_ends_the_process_that_did_the_work(node):
