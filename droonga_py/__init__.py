@@ -4,6 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from droonga_py.client.blocking import Client
+    from droonga_py.client.in_trio import AsyncClient, open_client
+    from droonga_py.client.log_handler import LogHandler
+    from droonga_py.client.wire import Unreachable
     from droonga_py.model.errors import DroongaError, InvalidRequest, NotFound
     from droonga_py.model.events import Event
     from droonga_py.model.messages import Strict
@@ -11,6 +15,10 @@ if TYPE_CHECKING:
     from droonga_py.plugin.work import DROP, Call, Reply, adapter, function, handler
 
 _HOMES = {
+    "client.blocking": "Client",
+    "client.in_trio": "AsyncClient open_client",
+    "client.log_handler": "LogHandler",
+    "client.wire": "Unreachable",
     "model.errors": "DroongaError InvalidRequest NotFound",
     "model.events": "Event",
     "model.messages": "Strict",
@@ -20,17 +28,22 @@ _HOMES = {
 
 __all__ = [
     "DROP",
+    "AsyncClient",
     "Call",
+    "Client",
     "Context",
     "DroongaError",
     "Event",
     "InvalidRequest",
+    "LogHandler",
     "NotFound",
     "Reply",
     "Strict",
+    "Unreachable",
     "adapter",
     "function",
     "handler",
+    "open_client",
 ]
 
 
