@@ -90,7 +90,7 @@ def _post(address: Address, request: bytes, timeout_s: float) -> tuple[int, byte
         connection = http.client.HTTPConnection(address.host, address.port, timeout=timeout_s)
         connection.connect()
     except (OSError, UnicodeError, http.client.InvalidURL) as error:
-        raise unreachable(address, error, "--http") from None
+        raise unreachable(address, reason(error), "--http") from None
     try:
         connection.request("POST", "/messages", request, headers)
         response = connection.getresponse()
@@ -103,9 +103,9 @@ def _post(address: Address, request: bytes, timeout_s: float) -> tuple[int, byte
         connection.close()
 
 
-def unreachable(address: Address, error: Exception, flag: str) -> NodeFailed:
+def unreachable(address: Address, cause: str, flag: str) -> NodeFailed:
     return NodeFailed(
-        f"cannot reach a node at {address}: {reason(error)}",
+        f"cannot reach a node at {address}: {cause}",
         f"Start one with `droonga serve`, or give its address with {flag}.",
     )
 

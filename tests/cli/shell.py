@@ -32,6 +32,7 @@ class Shell:
         self.folder = folder
         self.env = {"PATH": os.environ["PATH"], "TERM": "xterm", "COLUMNS": "200"}
         self.env |= {"PYTHONUTF8": "1", "TMPDIR": str(folder)}
+        self.env |= {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}
         if node is not None:
             self.env |= {"DROONGA_FORWARD": str(node.forward), "DROONGA_HTTP": str(node.http)}
         self.env |= variables

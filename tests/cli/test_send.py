@@ -17,7 +17,7 @@ RECORDS = [
     {"ts": 1796104801.25, "nested": {"list": [None, True, "2"]}},
 ]
 CLEAN = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS).encode()
-MANY = 60_000  # more chunks than the sender's window holds
+MANY = 60_000  # a dozen chunks
 
 
 @pytest.fixture(scope="module")
@@ -128,8 +128,7 @@ def relay_once_without_acks(listener, node):
     sender, _ = listener.accept()
     listener.close()
     with sender, socket.create_connection(node.forward) as upstream:
-        while data := sender.recv(1 << 16):
-            upstream.sendall(data)
+        upstream.sendall(sender.recv(200_000, socket.MSG_WAITALL))  # a few of the chunks
         upstream.recv(1)  # an ack: the node has stored something
 
 

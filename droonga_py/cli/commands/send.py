@@ -18,12 +18,13 @@ from datetime import UTC, tzinfo
 from droonga_py.cli.arguments import Parser, seconds
 from droonga_py.cli.exits import BadInput, CommandError, Exit
 from droonga_py.cli.output import counted, for_people, note
-from droonga_py.cli.sending.delivery import Chunk, Delivery, make_chunk
+from droonga_py.cli.sending.delivery import Delivery, make_chunk
 from droonga_py.cli.sending.entries import Packer
 from droonga_py.cli.sending.lines import split
 from droonga_py.cli.sending.report import Outcome, progress_bar, summarize
 from droonga_py.cli.sending.source import Source
-from droonga_py.model.limits import TAG_BYTES
+from droonga_py.client.wire import Chunk, check_tag
+from droonga_py.model.errors import InvalidRequest
 
 _CHUNK_EVENTS = 5000
 
@@ -97,8 +98,10 @@ def _chunks(tag: str, batches: Iterator[list[bytes]], origin: bytes) -> Iterator
 
 
 def _check_tag(tag: str, files: list[str]) -> None:
-    if not tag.isprintable() or not 0 < len(tag.encode()) <= TAG_BYTES:
-        raise BadInput(f"a tag is 1 to {TAG_BYTES} bytes of printable text, such as app.web")
+    try:
+        check_tag(tag)
+    except InvalidRequest as error:
+        raise BadInput(str(error)) from None
     # Left alone, `droonga send app.log` would wait in silence for someone to type.
     if files == ["-"] and os.isatty(0) and os.path.isfile(tag):  # noqa: PTH113 (never raises)
         raise BadInput(f"a tag comes before the file: droonga send TAG {tag}")

@@ -1,7 +1,6 @@
 """Turns lines into forward entries, and counts what the user should hear about."""
 
 import re
-import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -11,18 +10,15 @@ import msgpack
 import msgspec
 
 from droonga_py.cli.sending.time_field import find_time
+from droonga_py.client.wire import entry_head
 from droonga_py.model.errors import InvalidRequest
 from droonga_py.model.json_input import json_to_msgpack
 from droonga_py.model.log_times import Moment, from_line
-from droonga_py.model.times import SECOND
 
 _decode_record = msgspec.json.Decoder(dict[str, Any]).decode
 _encode_record = msgspec.msgpack.Encoder().encode
 
-# An entry is [time, record]. These are its bytes up to the record.
-_TIMED = struct.Struct(">3sII")
-_EVENT_TIME = b"\x92\xd7\x00"
-_UNTIMED = b"\x92\x00"  # zero asks the node for the time of arrival
+_UNTIMED = b"\x92\x00"  # an entry up to its record; zero asks the node for the time of arrival
 
 _BYTE_ESCAPE = re.compile(r"\\[\\x]")
 _EXAMPLE_CHARS = 100
@@ -74,7 +70,7 @@ class Packer:
         ns, zone_assumed = moment
         if zone_assumed:
             self.without_zone.add(line)
-        return _TIMED.pack(_EVENT_TIME, ns // SECOND, ns % SECOND)
+        return entry_head(ns)
 
 
 def _as_object(line: str) -> tuple[dict[str, Any], bytes] | None:
