@@ -79,6 +79,7 @@ def small_store(shards=1, span=None, *, columns=256, paths=1024):
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(parquet, "_BLOCK_ROWS", 3),
+        mock.patch.object(parquet, "_SAMPLE_ROWS", 3),
         mock.patch.object(parquet, "_IDENTIFIERS", 0.7),
         mock.patch.object(jobs, "INDEX_FROM_BYTES", 0),
         mock.patch.object(entries, "_LEARN_FROM_RECORDS", 1),

@@ -15,13 +15,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from droonga_py.columns import bloom
-from droonga_py.columns.column import LOG, OFFSET, TAG, TIME, Column, Key, Kind, Mask, Part
+from droonga_py.columns.column import LOG, OFFSET, TAG, TIME, Column, Key, Kind, Part
 from droonga_py.columns.frame import Directory, Table, to_mask
 from droonga_py.model.errors import ShardUnavailable
 from droonga_py.model.limits import MIB
 
 # A block is a row group: the least that must be decoded to fetch one event.
-_BLOCK_ROWS = 16_384
+_BLOCK_ROWS = 8192
+_SAMPLE_ROWS = 16_384
 _BLOCK_BYTES = 8 * MIB
 _FOOTER = b"droonga"
 _IDENTIFIERS = 0.995  # a column with a larger share of distinct values gets Bloom filters
@@ -47,7 +48,9 @@ def write_parquet(path: Path, table: Table, *, compact: bool) -> None:
     distinct = {key: _distinct_share(table.column(key)) for key in names}
     few = [key for key in names if distinct[key] < _few_values(key)]
     strings = [key for key in names if key.kind is Kind.TEXT and not key.is_spilled]
-    filtered = [key for key in strings if distinct[key] > _IDENTIFIERS and len(starts) > 2]
+    # A block in which a column is empty would get no filter.
+    filled = [key for key in strings if _is_in_every_block(table.column(key), starts)]
+    filtered = [key for key in filled if distinct[key] > _IDENTIFIERS and len(starts) > 2]
     times = table.column(TIME).numbers()
     footer = Footer(
         list(names),
@@ -75,8 +78,12 @@ def write_parquet(path: Path, table: Table, *, compact: bool) -> None:
 
 
 def _distinct_share(column: Column) -> float:
-    sample = column.values[:_BLOCK_ROWS]
+    sample = column.values[:_SAMPLE_ROWS]
     return len(sample.unique()) / len(sample)
+
+
+def _is_in_every_block(column: Column, starts: list[int]) -> bool:
+    return column.rows is None or bool(np.diff(np.searchsorted(column.rows, starts)).all())
 
 
 def _few_values(key: Key) -> float:
@@ -131,7 +138,6 @@ class ParquetFile:
         self.numbers = {key: number for number, key in enumerate(self.footer.keys)}
         self.directory = Directory(self.footer.keys)
         self._coded = {self.numbers[key] for key in self.footer.coded}
-        self._bitsets: dict[Key, list[tuple[int, int]] | None] = {}
 
     @property
     def nbytes(self) -> int:
@@ -158,21 +164,15 @@ class ParquetFile:
             raise self._damaged(error) from None
         return [_sparse(table[f"c{number}"]) for number in numbers]
 
-    def may_hold(self, key: Key, text: str) -> Mask | None:
-        """For each block, whether the column might hold `text`; None if it has no filters."""
-        if key not in self._bitsets:
-            self._bitsets[key] = self._find_bitsets(key)
-        bitsets = self._bitsets[key]
-        return None if bitsets is None else bloom.may_hold(self.path, bitsets, text)
-
-    def _find_bitsets(self, key: Key) -> list[tuple[int, int]] | None:
-        if key not in self.footer.filtered:
-            return None
+    def bloom_filters(self, key: Key) -> bloom.Filters:
+        """For a key among `footer.filtered`."""
         groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
-        chunks = [group.column(self.numbers[key]) for group in groups]
-        if not all(chunk.bloom_filter_length for chunk in chunks):
-            return None
-        return [bloom.bitset_of(c.bloom_filter_offset, c.bloom_filter_length) for c in chunks]
+        chunks = (group.column(self.numbers[key]) for group in groups)
+        extents = [(chunk.bloom_filter_offset, chunk.bloom_filter_length) for chunk in chunks]
+        try:
+            return bloom.Filters.read(self.path, extents)
+        except (OSError, ValueError) as error:
+            raise self._damaged(error) from None
 
     def _damaged(self, error: Exception) -> ShardUnavailable:
         return ShardUnavailable(f"the segment {self.path} cannot be read: {error}")

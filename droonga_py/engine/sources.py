@@ -22,6 +22,8 @@ from droonga_py.query.plans import Place, Selection
 from droonga_py.store import log
 from droonga_py.store.sources import LogRange, Segment, ShardView, Tombstones, segment_paths
 
+_KEPT_VALUE_BYTES = 32
+
 _decoded: Cache[Any] = Cache(96 * MIB, lambda held: held.nbytes + KIB)
 _files: Cache[ParquetFile] = Cache(32 * MIB, lambda file: file.nbytes)
 _indexes: Cache[TextIndex] = Cache(128, lambda _: 1)  # each holds a thread and some mappings
@@ -144,7 +146,11 @@ class SegmentSource(Source):
             return None
 
     def may_hold(self, key: Key, text: str) -> Mask | None:
-        return self._file.may_hold(key, text)
+        if key not in self._file.footer.filtered:
+            return None
+        filters = _decoded.get((self._identity, key), partial(self._file.bloom_filters, key))
+        possible: Mask = filters.may_hold(text)
+        return possible
 
     def may_hold_offset(self, offset: int) -> bool:
         return self._segment.first_offset <= offset <= self._segment.last_offset
@@ -179,7 +185,9 @@ class _SegmentFrame(Frame):
         if missing := [key for key, column in held.items() if column is None]:
             for key, column in zip(missing, self._file.read(missing, self._blocks), strict=True):
                 held[key] = _narrowed(column) if self._is_worth_narrowing(key) else column
-                _decoded.put((self._name, self._blocks, key), held[key])
+                # Long strings would push much else out, and scanning them costs more than decoding.
+                if len(self._blocks) == 1 or column.nbytes <= _KEPT_VALUE_BYTES * self.count:
+                    _decoded.put((self._name, self._blocks, key), held[key])
         return list(held.values())
 
     def _is_worth_narrowing(self, key: Key) -> bool:

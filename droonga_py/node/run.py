@@ -25,7 +25,7 @@ from droonga_py.shard.culprits import JOBS
 from droonga_py.shard.keeper import Keeper
 from droonga_py.shard.store import Store
 from droonga_py.store.folder import DataFolder, open_folder
-from droonga_py.workers.pool import Pool
+from droonga_py.workers.pool import BACKGROUND_NICENESS, Pool
 
 logger = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ async def _running_node(settings: Settings, folder: DataFolder) -> AsyncIterator
             calls=await pool(workers + 2, MODULES, niceness=0),  # spares, since a call may hang
             functions=await pool(workers, MODULES, niceness=2),
         )
-        jobs = await pool(workers, [JOBS], niceness=5)
+        jobs = await pool(workers, [JOBS], niceness=BACKGROUND_NICENESS)
         shards = stack.enter_context(contextlib.ExitStack())  # closed once their tasks have ended
         tasks = await stack.enter_async_context(trio.open_nursery())
         store = shards.enter_context(contextlib.closing(Store(folder, tasks)))

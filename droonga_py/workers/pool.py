@@ -25,6 +25,9 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(4 * MIB),
     "MALLOC_TRIM_THRESHOLD_": str(16 * MIB),
 }
+# Background work can afford the page faults of giving smaller blocks back too.
+_BACKGROUND = {"MALLOC_MMAP_THRESHOLD_": str(MIB)}
+BACKGROUND_NICENESS = 5
 
 
 class _Worker:
@@ -48,7 +51,9 @@ class _Worker:
                     [*command, str(theirs.fileno()), str(niceness), *modules],
                     stdin=subprocess.PIPE,
                     pass_fds=[theirs.fileno()],
-                    env=_ENVIRONMENT | dict(os.environ),
+                    env=_ENVIRONMENT
+                    | (_BACKGROUND if niceness >= BACKGROUND_NICENESS else {})
+                    | dict(os.environ),
                     start_new_session=True,  # out of the reach of a terminal's Ctrl-C
                 )
             except OSError as error:

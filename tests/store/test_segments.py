@@ -44,7 +44,7 @@ def test_bloom_filters_rule_out_blocks_but_never_the_right_one():
         shard.seal()
         file = ParquetFile(shard.segments[0].paths(shard.folder)[0])
         for number, one in enumerate(ids):
-            possible = file.may_hold(Key(Part.RECORD, Kind.TEXT, ("id",)), one)
+            possible = file.bloom_filters(Key(Part.RECORD, Kind.TEXT, ("id",))).may_hold(one)
             assert possible[number // 3]
             assert possible.sum() < 5
 
