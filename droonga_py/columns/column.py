@@ -122,6 +122,8 @@ class Column:
 
     def take(self, rows: Rows, count: int) -> Self:
         """The given rows of `count`, each at most once, renumbered in the order given."""
+        if len(rows) == 1:  # a lookup by id, for which a kernel's call would be most of the cost
+            return self.slice(int(rows[0]), int(rows[0]) + 1)
         if self.rows is None:
             return type(self)(self.values.take(rows))
         renumbered = np.full(count, -1, np.int32)

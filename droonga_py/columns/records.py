@@ -8,6 +8,7 @@ from droonga_py.columns.column import Column, Kind, Part, spill_keys
 from droonga_py.columns.frame import Frame, has_path
 from droonga_py.model.values import Record, unpack
 
+_FEW = 8  # values, for which Arrow's scalars cost less than its kernels
 _decode_path = msgspec.json.Decoder(list[str]).decode
 
 
@@ -33,7 +34,11 @@ def records_of(frame: Frame) -> list[Record]:
 
 
 def _values(kind: Kind, column: Column) -> list[Any]:
-    values: list[Any] = column.plain().to_numpy(zero_copy_only=False).tolist()
+    values: list[Any]
+    if len(column) < _FEW:
+        values = column.values.to_pylist()
+    else:
+        values = column.plain().to_numpy(zero_copy_only=False).tolist()
     return list(map(unpack, values)) if kind is Kind.PACKED else values
 
 

@@ -55,6 +55,8 @@ def _numbers_in_text(values: pa.Array) -> list[tuple[Positions, Numbers]]:
 
 
 def texts_of(kind: Kind, values: pa.Array) -> pa.Array:
+    if kind is Kind.TEXT:
+        return values
     if kind is not Kind.FLOAT:
         return values.cast(pa.string())
     coded = values.dictionary_encode()

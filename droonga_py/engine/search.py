@@ -18,6 +18,7 @@ from droonga_py.model.errors import TooLarge, UnknownEvent
 from droonga_py.model.events import format_event_id
 from droonga_py.model.limits import MIB
 from droonga_py.model.times import format_time
+from droonga_py.model.values import pack
 from droonga_py.query.plans import Around, Found, Place, SearchPlan, Selection
 from droonga_py.store.sources import ShardView
 
@@ -207,4 +208,4 @@ def _fetch_from_block(hits: list[_Hit]) -> tuple[dict[Place, dict[str, Any]], in
             "tag": tag,
             "record": record,
         }
-    return events, sum(column.plain().nbytes for column in table.columns.values())
+    return events, len(pack(list(events.values())))

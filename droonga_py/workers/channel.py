@@ -1,6 +1,8 @@
 """A worker's end of its connection to the node."""
 
+import os
 import socket
+import struct
 from typing import Any
 
 from droonga_py.workers import wire
@@ -12,13 +14,17 @@ class Channel:
         self._socket.set_inheritable(False)  # a plugin's child would hide this worker's death
         self._incoming = self._socket.makefile("rb")
 
-    def send(self, value: Any) -> None:
-        self._socket.sendall(wire.encode(value))
-
-    def receive(self) -> Any:
-        """None once the node has gone."""
-        header = self._incoming.read(wire.LENGTH.size)
-        return wire.decode(self._incoming.read(*wire.LENGTH.unpack(header))) if header else None
+    def exchange(self, value: Any) -> Any:
+        """Send `value`, unless it is None, and wait for the node. Exits once the node has gone."""
+        try:
+            if value is not None:
+                self._socket.sendall(wire.encode(value))
+            (size,) = wire.LENGTH.unpack(self._incoming.read(wire.LENGTH.size))
+            if len(data := self._incoming.read(size)) == size:
+                return wire.decode(data)
+        except (ConnectionError, struct.error):
+            pass
+        os._exit(0)
 
 
 _opened: list[Channel] = []
@@ -31,8 +37,7 @@ def open_channel(descriptor: int) -> Channel:
 
 def ask(*question: Any) -> Any:
     """In the middle of a call, get an answer from whoever made it, or raise their error."""
-    _opened[0].send(wire.Question(question))
-    answer, error = _opened[0].receive()
+    answer, error = _opened[0].exchange(wire.Question(question))
     if error:
         raise error
     return answer

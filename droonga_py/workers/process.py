@@ -24,8 +24,9 @@ def main(descriptor: int, niceness: int, modules: list[str]) -> None:
     gc.freeze()
     gc.set_threshold(200_000)  # decoding makes many objects and no cycles
     channel = open_channel(descriptor)
-    while call := channel.receive():
-        channel.send(_outcome(*call))
+    call = channel.exchange(None)
+    while True:
+        call = channel.exchange(_outcome(*call))
 
 
 def _exit_with_node() -> None:
