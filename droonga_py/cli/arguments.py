@@ -87,17 +87,27 @@ class Parser(argparse.ArgumentParser):
     def add_json(self) -> None:
         self.add_argument("--json", action="store_true", help="write JSON lines on a terminal too")
 
-    def add_query(self) -> None:
-        """Add what `search` and `collect` share: which events, and from which node."""
+    def add_dataset(self) -> None:
+        about = "default: logs, or else the only dataset"
+        self.add_argument("-d", "--dataset", metavar="NAME", help=about)
+
+    def add_request(self) -> None:
+        about = "default: 30; an hour for functions and replays"
+        self.add_argument("--timeout", metavar="SECONDS", type=seconds, help=about)
+        self.add_http()
+        self.add_json()
+
+    def add_query(self, dataset: str | None = None) -> None:
+        """Add which events, and from which node. Without a `dataset`, the user chooses one."""
         self._takes_query = True
         add = self.add_argument
         add("query", metavar="QUERY", nargs="*", help="default: every event")
-        add("-d", "--dataset", metavar="NAME", help="default: logs, or else the only dataset")
+        if dataset is None:
+            self.add_dataset()
+        self.set_defaults(dataset=dataset)
         add("--since", metavar="TIME", help="RFC 3339, epoch seconds, or an age such as 15m")
         add("--until", metavar="TIME", help="the same; events at this time are left out")
-        add("--timeout", metavar="SECONDS", type=seconds, default=30.0, help="default: 30")
-        self.add_http()
-        self.add_json()
+        self.add_request()
 
 
 def whole_number(text: str) -> int:

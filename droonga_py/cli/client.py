@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import unicodedata
+from collections.abc import Iterator
 from typing import Any
 
 from droonga_py.cli.exits import BadInput, NodeFailed, reason
@@ -15,7 +16,9 @@ Body = dict[str, Any]
 
 _TOKEN_VARIABLES = ("DROONGA_TOKEN", "DROONGA_ADMIN_TOKEN", "DROONGA_READ_TOKEN")
 _USUAL_DATASET = "logs"
-_GRACE_S = 5  # lets the node report its own timeout, which says more than ours
+_PAGE_EVENTS = 10_000
+LONGEST_TIMEOUT_S = 3600
+GRACE_S = 5  # lets the node report its own timeout, which says more than ours
 
 
 class UnknownDataset(BadInput):
@@ -23,13 +26,13 @@ class UnknownDataset(BadInput):
 
 
 def call(
-    address: Address, kind: str, body: Body, *, dataset: str | None = None, timeout_s: float
-) -> Body:
+    address: Address, kind: str, body: Any, *, timeout_s: float, **envelope: str | None
+) -> Any:
     """Send one message and return the body of its reply. A failure raises a CommandError."""
-    request = {"type": kind, "body": body} | ({} if dataset is None else {"dataset": dataset})
+    request = {"type": kind, "body": body} | _given(envelope)
     status, content = _post(address, json.dumps(request).encode(), timeout_s)
     try:
-        reply: Body = dict(json.loads(content)["body"])
+        reply = json.loads(content)["body"]
         if status == 200:
             return reply
         name, message = reply["name"], reply["message"]
@@ -39,34 +42,50 @@ def call(
         raise NodeFailed(message, *(["Raise --timeout."] if name == "Timeout" else []))
     if name == "UnknownDataset":
         raise UnknownDataset(message)
-    if name == "InvalidQuery" and reply.get("position") is not None:
-        raise BadInput(message, *_point_at(body.get("query", ""), reply["position"]))
+    if name == "InvalidQuery" and "position" in reply and isinstance(body, dict):
+        raise BadInput(message, *_point_at(str(body.get("query", "")), reply["position"]))
     if status in (401, 403):
         raise BadInput(message, "Put a token that allows this in DROONGA_TOKEN.")
     raise BadInput(message)
 
 
 def fetch_status(address: Address, timeout_s: float = 10) -> Body:
-    return call(address, "system.status", {}, timeout_s=timeout_s)
+    return dict(call(address, "system.status", {}, timeout_s=timeout_s))
+
+
+def _given(values: Body) -> Body:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 class Query:
-    """The events that the options of `Parser.add_query` select."""
+    """Messages about the dataset, and the events in it, that a command's options select."""
 
-    def __init__(self, args: argparse.Namespace) -> None:
+    def __init__(self, args: argparse.Namespace, default_timeout_s: float = 30) -> None:
+        self.message_id = os.urandom(8).hex()
         self._address: Address = args.http
         self._dataset: str | None = args.dataset
-        self._timeout_s: float = args.timeout
-        self._selection = {"query": args.query or None, "since": args.since, "until": args.until}
+        self._timeout_s: float = args.timeout or default_timeout_s
+        self._selection = {key: vars(args).get(key) for key in ("query", "since", "until")}
+        self._selection["query"] = self._selection["query"] or None
+
+    def pages(self, wanted: float, order: str | None = None) -> Iterator[Body]:
+        """Follow the cursor. A short page is not the end: the node also limits a page's bytes."""
+        cursor = None
+        while wanted > 0:
+            page = self.ask("search", limit=min(wanted, _PAGE_EVENTS), order=order, cursor=cursor)
+            yield page
+            wanted -= len(page["events"])
+            if not (cursor := page.get("cursor")):
+                return
 
     def ask(self, kind: str, **parameters: object) -> Body:
-        """Send a `search` or a `collect`. Parameters that are None are left out."""
-        given = {**self._selection, "timeout": self._timeout_s, **parameters}
-        body = {key: value for key, value in given.items() if value is not None}
+        """Parameters that are None are left out."""
+        body = _given({**self._selection, "timeout": self._timeout_s, **parameters})
         dataset = _USUAL_DATASET if self._dataset is None else self._dataset
+        envelope = {"id": self.message_id, "dataset": dataset}
         try:
-            return call(
-                self._address, kind, body, dataset=dataset, timeout_s=self._timeout_s + _GRACE_S
+            return dict(
+                call(self._address, kind, body, timeout_s=self._timeout_s + GRACE_S, **envelope)
             )
         except UnknownDataset:
             # Asking only now spares the usual case a request.

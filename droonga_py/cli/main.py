@@ -17,13 +17,17 @@ COMMANDS = {
     "send": "send log files or standard input to a node",
     "search": "show the events that match a query",
     "collect": "count and aggregate the events that match a query",
+    "find": "show the records that have these keys",
+    "call": "send a message of any type",
+    "errors": "show what could not be stored or handled, or replay it",
+    "plugins": "list what a node's plugins add",
     "status": "show a node's health and datasets",
     "catalog": "check a catalog file",
     "demo": "try it all on a temporary node",
 }
 
 _EXIT_CODES = """\
-exit codes: 0 done, 1 search found nothing, 2 bad usage or input,
+exit codes: 0 done, 1 nothing found, 2 bad usage or input,
             3 the node is unreachable or failed, 130 interrupted"""
 
 

@@ -4,9 +4,10 @@ Every string reaches rich as a `Text`, through `printable`, so nothing in an eve
 read as markup or obeyed by the terminal.
 """
 
+import contextlib
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from rich.bar import Bar
@@ -31,21 +32,27 @@ def print_line(text: str, style: str = "") -> None:
     _console.print(Text(printable(text), style), soft_wrap=True)
 
 
-def print_events(events: Iterable[dict[str, Any]], marked_id: str | None) -> None:
+def print_events(
+    events: Iterable[dict[str, Any]],
+    marked_id: str | None,
+    message_fields: Sequence[str] = _MESSAGE_FIELDS,
+) -> None:
     """One line an event, left for the terminal to wrap, so that it can be copied whole."""
     for event in events:
         fields = dict(event["record"])
+        snippets = {snippet["field"]: snippet for snippet in event.get("snippets", ())}
         line = Text()
         if marked_id is not None:
             line.append("> " if event["id"] == marked_id else "  ", "bold")
         line.append(f"{event['time'][:23]}Z ", "green")  # to the millisecond
         line.append(printable(event["tag"]), "blue")
-        if key := next((k for k in _MESSAGE_FIELDS if isinstance(fields.get(k), str)), None):
+        if key := next((k for k in message_fields if isinstance(fields.get(k), str)), None):
             colour = _LEVEL_STYLES.get(str(fields.get("level")).lower(), "")
-            line.append(f" {printable(fields.pop(key))}", f"bold {colour}")
+            line.append(" ")
+            line.append(_marked(fields.pop(key), snippets.get(key), f"bold {colour}"))
         for path, value in _flattened(fields):
             line.append(f" {printable(path)}=", "cyan")
-            line.append(printable(_field_text(value)))
+            line.append(_marked(_field_text(value), snippets.get(path), quoted=True))
         line.append(f" [{printable(event['id'])}]", "dim")
         _console.print(line, soft_wrap=True)
 
@@ -73,6 +80,36 @@ def print_table(
     for row in rows:
         table.add_row(*_texts(row))
     _console.print(table)
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Callable[[int, int | None, str], None]]:
+    """On standard error. Gives a function to call with the work done, the total and a label."""
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+
+    columns = BarColumn(), TaskProgressColumn(), "{task.description}", TimeRemainingColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("", total=None)
+        yield lambda done, total, label: progress.update(
+            task, completed=done, total=total, description=label
+        )
+
+
+def _marked(
+    whole: str, snippet: dict[str, Any] | None, style: str = "", *, quoted: bool = False
+) -> Text:
+    """The part of a field in which the query's words were found, or else all of it."""
+    if snippet is None:
+        return Text(printable(whole), style)
+    text, shown, position = snippet["text"], Text(style=style), 0
+    quote = '"' if quoted and not _NEEDS_NO_QUOTES.fullmatch(text) else ""
+    shown.append(quote + ("..." if snippet["start"] else ""))
+    for start, end in snippet["marks"]:  # piece by piece, since escaping moves the offsets
+        shown.append(printable(text[position:start]))
+        shown.append(printable(text[start:end]), "reverse")
+        position = end
+    shown.append(printable(text[position:]) + quote)
+    return shown
 
 
 def _table(headers: Sequence[str], right: Collection[str]) -> Table:

@@ -58,6 +58,7 @@ class CollectOptions(Selection, total=False):
     reduce: str
     finalize: str | Mapping[str, Any]
     params: Mapping[str, Any]
+    fields: Sequence[str]
     out: str | Mapping[str, Any]
     partial: bool
 

@@ -29,7 +29,7 @@ class Rows(list[Record]):
 
 @dataclass(frozen=True)
 class Page:
-    events: list[Record]  # each with its id, time, tag and record
+    events: list[Record]  # each with its id, time, tag and record; by relevance, score and snippets
     cursor: str | None  # given while more remain
     count: int | None  # of all matches, if it was asked for
     missing: list[Any]  # what a partial answer lacks

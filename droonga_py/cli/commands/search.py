@@ -1,4 +1,4 @@
-"""Show the events that match a query, newest first.
+"""Show the events that match a query, newest first; in a keyed dataset, best first.
 
   droonga search timeout -level:debug --since 15m
   droonga search '"connection reset"' 'status:>=500' --all > events.jsonl
@@ -8,6 +8,7 @@ The exit code is 1 when nothing matches.
 """
 
 import argparse
+import math
 import re
 import shlex
 from collections.abc import Iterator
@@ -19,14 +20,13 @@ from droonga_py.cli.output import for_people, note, write_json
 
 _DEFAULT_LIMIT = 20
 _DEFAULT_NEIGHBOURS = 10
-_PAGE_EVENTS = 10_000
 _BARE_WORD = re.compile(r"\w[\w.@-]*")
 
 
 def configure(parser: Parser) -> None:
     parser.add_query()
     add = parser.add_argument
-    add("--order", metavar="ORDER", help="newest (the default) or oldest")
+    add("--order", metavar="ORDER", help="newest, oldest, or in a keyed dataset relevance")
     amount = parser.add_mutually_exclusive_group().add_argument
     amount("-n", "--limit", metavar="N", type=whole_number, help=f"default: {_DEFAULT_LIMIT}")
     amount("--all", action="store_true", help="show every match")
@@ -85,13 +85,4 @@ def _neighbours(args: argparse.Namespace) -> Iterator[Body]:
 
 
 def _pages(args: argparse.Namespace) -> Iterator[Body]:
-    """Follow the cursor. A short page is not the end: the node also limits a page's bytes."""
-    query = Query(args)
-    wanted = float("inf") if args.all else args.limit or _DEFAULT_LIMIT
-    cursor = None
-    while wanted > 0:
-        page = query.ask("search", limit=min(wanted, _PAGE_EVENTS), order=args.order, cursor=cursor)
-        yield page
-        wanted -= len(page["events"])
-        if not (cursor := page.get("cursor")):
-            return
+    return Query(args).pages(math.inf if args.all else args.limit or _DEFAULT_LIMIT, args.order)

@@ -38,7 +38,7 @@ def _show(status: Body) -> None:
         print_line(f"Problem: {problem}", "red")
     if status["diverted"]:
         diverted = counted(status["diverted"], "event")
-        print_line(f"{diverted} went to _errors since start: droonga search -d _errors", "yellow")
+        print_line(f"{diverted} went to _errors since start: droonga errors", "yellow")
     if not status["settled"]:
         print_line("Not settled: the data is not yet placed as the catalog asks.", "yellow")
     elif not status["problems"]:

@@ -24,17 +24,13 @@ def progress_bar(sources: Sequence[Source]) -> Iterator[Callable[[int], None]]:
         yield lambda events: None
         return
 
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+    from droonga_py.cli import terminal
 
     sizes = [source.size_bytes for source in sources if source.size_bytes is not None]
-    columns = BarColumn(), TaskProgressColumn(), "{task.description}", TimeRemainingColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("", total=sum(sizes) if len(sizes) == len(sources) else None)
-        yield lambda events: progress.update(
-            task,
-            completed=sum(source.read_bytes for source in sources),
-            description=counted(events, "event"),
+    total = sum(sizes) if len(sizes) == len(sources) else None
+    with terminal.progress_bar() as show:
+        yield lambda events: show(
+            sum(source.read_bytes for source in sources), total, counted(events, "event")
         )
 
 
@@ -85,7 +81,7 @@ class Outcome:
         if (diverted := after["diverted"] - before["diverted"]) > 0:
             note(
                 f"Warning: meanwhile the node put {counted(diverted, 'event')} in _errors.",
-                "  `droonga search -d _errors` shows why.",
+                "  `droonga errors` shows why.",
             )
         elif repeatable and _stored(after) == _stored(before):
             note(
