@@ -13,15 +13,17 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from benchmarks import extras, payloads
+from benchmarks import extras, mapping, payloads
 from benchmarks.cache import CHUNK_EVENTS, Prepared
 from benchmarks.errors import BenchmarkError
+from benchmarks.keyed import measure_keyed
 from benchmarks.measure import measure
 from benchmarks.report import Run, describe_machine, markdown
 from benchmarks.systems.base import System
 from benchmarks.systems.droonga import Droonga
 from benchmarks.systems.groonga import Groonga
 from benchmarks.systems.opensearch import OpenSearch
+from droonga_py import DroongaError
 
 _FORMATS: dict[str, payloads.Format] = {
     "droonga": payloads.packed_forward,
@@ -47,8 +49,9 @@ def parse_arguments() -> argparse.Namespace:
         help="its program")  # fmt: skip
     add("--only", nargs="+", choices=list(_FORMATS), help="measure these systems alone")
     add("--no-extras", action="store_true", help="skip droonga-py's other ways in and its CLI")
+    add("--no-plugins", action="store_true", help="skip keyed records, adapters, handlers and map")
     add("--cache", type=Path, default=temp / "droonga-benchmarks", metavar="DIR",
-        help="for prepared payloads, about 1 kB an event; default: %(default)s")  # fmt: skip
+        help="for prepared payloads, about 1.3 kB an event; default: %(default)s")  # fmt: skip
     add("--scratch", type=Path, default=temp, metavar="DIR",
         help="for the systems' data, on a real disk; default: %(default)s")  # fmt: skip
     add("--json", type=Path, metavar="FILE", help="also write the figures here")
@@ -92,6 +95,14 @@ def run_all(options: argparse.Namespace) -> Run:
                 run.extras = extras.restart(system, prepared.answers, shell_search=shell_search)
                 if not options.no_extras:
                     run.extras.ingest = extras.other_ways_in(new_folder, *workload)
+            if isinstance(system, Droonga | OpenSearch) and not options.no_plugins:
+                run.maps[system.name] = mapping.in_store(system, prepared.answers)
+    if "droonga" in systems and not options.no_plugins:
+        file = prepared.json_lines_file()
+        run.maps["a plain loop over JSON lines"] = mapping.in_plain_python(file, prepared.answers)
+        run.adapters = extras.through_adapters(new_folder, *workload)
+        with new_folder() as folder:
+            run.keyed = measure_keyed(folder, options.events, options.seed)
     return run
 
 
@@ -102,7 +113,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         run = run_all(options)
-    except (BenchmarkError, OSError) as error:
+    except (BenchmarkError, DroongaError, OSError) as error:
         sys.exit(f"benchmark failed: {error}")
     except KeyboardInterrupt:
         sys.exit("benchmark interrupted")

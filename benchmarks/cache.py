@@ -13,8 +13,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+import msgspec
+
 from benchmarks.answers import Answers, Tally
-from benchmarks.payloads import Format
+from benchmarks.payloads import Format, packed_forward, unpack_forward
 from benchmarks.workload import events
 
 VERSION = 1  # of the events, payloads and answers; raising it leaves older caches unused
@@ -42,6 +44,18 @@ class Prepared:
         for _ in self._read(encode):
             pass
         return self._read(encode)
+
+    def json_lines_file(self) -> Path:
+        """The events as an ordinary file. Needs the `packed_forward` format."""
+        path = self._folder / "events.jsonl"
+        if not path.exists():
+            log.info("preparing %s", path)
+            encode = msgspec.json.Encoder().encode_lines
+            with path.with_suffix(".part").open("wb") as file:
+                for chunk in map(unpack_forward, self._read(packed_forward)):
+                    file.write(encode([{"time": time / 1e9, **record} for time, record in chunk]))
+            path.with_suffix(".part").rename(path)
+        return path
 
     def _path(self, encode: Format, suffix: str = ".chunks") -> Path:
         return self._folder / (encode.__name__ + suffix)

@@ -31,6 +31,11 @@ from benchmarks.workload import Event, events
 _SMALL_RUN = 1_000_000
 _LOGGER_RUN = 200_000
 _HASHED = BY_DAY | {"hash": "user_id", "shards": 4}
+_ADAPTERS = {
+    "`Client.emit`": None,
+    "`Client.emit`, through a one-line Python adapter": "slow_events",
+    "`Client.emit`, through a batch adapter": "slow_batches",
+}
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +93,33 @@ def other_ways_in(
     forward = partial(Droonga.send, chunks=full.chunks(payloads.packed_forward))
     run("acked chunks, hashed on `user_id` to 4 shards", full, forward, _HASHED)
     return results
+
+
+def through_adapters(
+    new_folder: Callable[[], AbstractContextManager[Path]], cache: Path, count: int, seed: int
+) -> dict[str, Ingest]:
+    """`Client.emit` of each event. The sender's decoding of its cache is on the clock as well."""
+    prepared = Prepared(cache, min(count, _SMALL_RUN), seed, [payloads.packed_forward])
+    results = {}
+    for name, adapter in _ADAPTERS.items():
+        log.info("%s: %s", Droonga.name, name)
+        with new_folder() as folder:
+            node = Droonga(folder)
+            node.configure(plugin=bool(adapter), adapter=adapter)
+            with node.running():
+                send = partial(_emit_acked, node, prepared.chunks(payloads.packed_forward))
+                results[name] = ingest(node, prepared.answers, send)
+                right = node.count("(slow:true latency_ms:>100) OR (slow:false latency_ms:<=100)")
+                if adapter and right != prepared.answers.events:
+                    raise BenchmarkError(f"{adapter} gave only {right} events the right field")
+    return results
+
+
+def _emit_acked(node: Droonga, chunks: Iterator[bytes]) -> None:
+    with node.client() as client:
+        for chunk in chunks:
+            for nanoseconds, record in payloads.unpack_forward(chunk):
+                client.emit(payloads.TAG, record, nanoseconds)
 
 
 def _send_unacked(node: Droonga, chunks: Iterator[bytes]) -> None:

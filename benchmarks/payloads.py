@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgpack
+import msgspec
 
 from benchmarks.workload import Event
 
@@ -24,6 +25,12 @@ def packed_forward(chunk: Sequence[Event]) -> bytes:
     entries = b"".join(msgpack.packb([_event_time(time), record]) for time, record in chunk)
     options = {"size": len(chunk), "chunk": uuid.uuid4().hex}
     return bytes(msgpack.packb([TAG, entries, options]))
+
+
+def unpack_forward(payload: bytes) -> list[Event]:
+    """The events that `packed_forward` was given; far faster than generating them again."""
+    _, entries, options = msgspec.msgpack.decode(payload)
+    return _decode_entries(struct.pack(">BI", 0xDD, options["size"]) + entries)
 
 
 def single_messages(chunk: Sequence[Event]) -> bytes:
@@ -68,6 +75,15 @@ def _flatten(event: Event) -> dict[str, Any]:
 
 def _event_time(nanoseconds: int) -> msgpack.ExtType:
     return msgpack.ExtType(0, struct.pack(">II", *divmod(nanoseconds, 10**9)))
+
+
+def _nanoseconds(_code: int, data: memoryview) -> int:
+    seconds, nanoseconds = struct.unpack(">II", data)
+    return int(seconds * 10**9 + nanoseconds)
+
+
+def _decode_entries(array: bytes) -> list[Event]:
+    return msgspec.msgpack.decode(array, type=list[tuple[Any, Any]], ext_hook=_nanoseconds)
 
 
 def _json(value: object) -> bytes:

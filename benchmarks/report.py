@@ -4,13 +4,15 @@ import os
 import platform
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil  # type: ignore[import-untyped]
 
 from benchmarks.answers import QUERIES
 from benchmarks.extras import Extras
+from benchmarks.keyed import BATCH_RECORDS, PIPELINE_REQUESTS, Keyed
+from benchmarks.mapping import MAP_RUNS
 from benchmarks.measure import WARM_RUNS, Ingest, Result, Timing
 
 _INGEST: dict[str, Callable[[Ingest], str]] = {
@@ -29,6 +31,9 @@ class Run:
     machine: str
     systems: list[Result]
     extras: Extras | None = None
+    adapters: dict[str, Ingest] = field(default_factory=dict)
+    keyed: Keyed | None = None
+    maps: dict[str, Timing] = field(default_factory=dict)
 
 
 def describe_machine() -> str:
@@ -53,6 +58,14 @@ def markdown(run: Run) -> str:
     ]
     if run.extras:
         parts += _extras(run.extras)
+    if run.adapters:
+        parts.append(_ingests("droonga-py, the Python client", run.adapters))
+    if run.keyed:
+        parts.append(_keyed(run.keyed))
+    if run.maps:
+        header = ["total latency by service, in the user's code", "ms"]
+        parts.append(_table(header, ([name, _timing(t)] for name, t in run.maps.items())))
+        parts.append(f"The stores: the median of {MAP_RUNS} warm runs, and in brackets the first.")
     return "\n\n".join(parts)
 
 
@@ -72,12 +85,27 @@ def _extras(extras: Extras) -> list[str]:
         filled.append(["`droonga search` from a shell", f"{extras.shell_search_seconds:.2f}"])
     tables = [_table(["droonga-py, filled", "seconds"], filled)]
     if extras.ingest:
-        rows = (
-            [name, f"{ingest.events:,}", *(cell(ingest) for cell in _INGEST.values())]
-            for name, ingest in extras.ingest.items()
-        )
-        tables.append(_table(["droonga-py, other ways in", "events", *_INGEST], rows))
+        tables.append(_ingests("droonga-py, other ways in", extras.ingest))
     return tables
+
+
+def _ingests(title: str, ingests: dict[str, Ingest]) -> str:
+    rows = (
+        [name, f"{ingest.events:,}", *(cell(ingest) for cell in _INGEST.values())]
+        for name, ingest in ingests.items()
+    )
+    return _table([title, "events", *_INGEST], rows)
+
+
+def _keyed(keyed: Keyed) -> str:
+    pipelined = f"in pipelines of {PIPELINE_REQUESTS:,}"
+    rows = [
+        [f"upserts/s, in batches of {BATCH_RECORDS:,}", f"{keyed.upserts_per_second:,.0f}"],
+        [f"`find` requests/s, {pipelined}", f"{keyed.finds_per_second:,.0f}"],
+        ["`find` alone, median ms", f"{keyed.lone_find_seconds * 1e3:.2f}"],
+        [f"handler calls/s, {pipelined}", f"{keyed.calls_per_second:,.0f}"],
+    ]
+    return _table([f"droonga-py, {keyed.keys:,} keys", "one client"], rows)
 
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> str:

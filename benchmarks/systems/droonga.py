@@ -18,10 +18,13 @@ from benchmarks.answers import NEWEST, PHRASE, TOP, WORD
 from benchmarks.payloads import DATASET
 from benchmarks.process import Server
 from benchmarks.systems.base import Query, System
-from benchmarks.wire import HOST, forward_chunks, free_ports
+from benchmarks.wire import HOST, TIMEOUT, forward_chunks, free_ports
+from droonga_py import Client
 
 COMMAND = (sys.executable, "-m", "droonga_py")
 BY_DAY = {"time": "1d"}
+
+_PLUGIN = Path(__file__).resolve().parents[1] / "plugin.py"
 
 
 def environment() -> dict[str, str]:
@@ -36,12 +39,27 @@ class Droonga(System):
     def __init__(self, folder: Path, partition: Mapping[str, object] = BY_DAY) -> None:
         port, self.forward_port = free_ports(2)
         super().__init__(folder, port)
+        self._partition = dict(partition)
+        self._catalog = folder / "catalog.yaml"
+        self.configure(plugin=False)
+
+    def configure(self, *, plugin: bool, adapter: str | None = None, **datasets: object) -> None:
+        """Write the catalog, for the next start."""
+        logs = {"partition": self._partition, "adapters": [adapter] if adapter else []}
         catalog = {
-            "datasets": {DATASET: {"partition": dict(partition)}},
+            "plugins": [str(_PLUGIN)] if plugin else [],
+            "datasets": {DATASET: logs, **datasets},
             "routes": [{"match": "**", "dataset": DATASET}],
         }
-        self._catalog = folder / "catalog.yaml"
         self._catalog.write_text(yaml.safe_dump(catalog))
+
+    def client(self) -> Client:
+        return Client(f"{HOST}:{self.forward_port}", token="", timeout=TIMEOUT)
+
+    def latency_by_service(self) -> dict[str, float]:
+        with self.client() as client:
+            rows = client.collect(DATASET, map="latency_by_service", reduce="sum", timeout=TIMEOUT)
+        return {row["key"]: row["value"] for row in rows}
 
     def launch(self) -> Server:
         command: list[str | Path] = [

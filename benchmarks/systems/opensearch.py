@@ -39,6 +39,24 @@ _INDEX = {
     },
 }
 _BY_SERVICE = {"terms": {"field": "service", "size": len(SERVICES)}}
+_SCRIPTED = {  # on doc values, its fastest way to a field
+    "init_script": "state.totals = new HashMap()",
+    "map_script": """
+        String service = doc['service'].value;
+        double[] total = state.totals.get(service);
+        if (total == null) { total = new double[1]; state.totals.put(service, total) }
+        total[0] += doc['latency_ms'].value""",
+    "combine_script": """
+        Map totals = new HashMap();
+        for (entry in state.totals.entrySet()) { totals.put(entry.getKey(), entry.getValue()[0]) }
+        return totals""",
+    "reduce_script": """
+        Map totals = new HashMap();
+        for (part in states) { if (part != null) { for (entry in part.entrySet()) {
+            totals.put(entry.getKey(), totals.getOrDefault(entry.getKey(), 0.0) + entry.getValue())
+        } } }
+        return totals""",
+}
 
 
 class OpenSearch(System):
@@ -111,6 +129,10 @@ class OpenSearch(System):
     def flush(self) -> None:
         # Otherwise the translog, and segments already merged away, would count as its size.
         self.http.call("/logs/_flush", method="POST")
+
+    def latency_by_service(self) -> dict[str, float]:
+        body = {"size": 0, "track_total_hits": False, "aggs": {"a": {"scripted_metric": _SCRIPTED}}}
+        return dict(self.http.call("/logs/_search", body)["aggregations"]["a"]["value"])
 
     def queries(self, needle: str) -> dict[str, Query]:
         average = {"avg": {"field": "latency_ms"}}

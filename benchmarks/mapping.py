@@ -1,0 +1,71 @@
+"""A user's own code over every event: the total latency of each service.
+
+droonga-py runs a Python `map`, OpenSearch a scripted metric, and a plain loop reads JSON lines
+from the page cache. The stores are the filled ones, started again.
+"""
+
+import contextlib
+import json
+import logging
+import math
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from benchmarks.answers import Answers
+from benchmarks.errors import BenchmarkError
+from benchmarks.measure import Timing, holds_all
+from benchmarks.systems.droonga import Droonga
+from benchmarks.systems.opensearch import OpenSearch
+
+MAP_RUNS = 3
+
+log = logging.getLogger(__name__)
+
+
+def in_store(system: Droonga | OpenSearch, answers: Answers) -> Timing:
+    def recovered() -> bool:
+        with contextlib.suppress(BenchmarkError):
+            return holds_all(system, answers)
+        return False
+
+    if isinstance(system, Droonga):
+        system.configure(plugin=True)
+    with system.running():
+        system.wait_until(recovered, "recovered", pause=0.2)
+        first, *warm = (_timed(system.latency_by_service, answers) for _ in range(1 + MAP_RUNS))
+    return Timing(first, statistics.median(warm))
+
+
+def in_plain_python(file: Path, answers: Answers) -> Timing:
+    """It has nothing to warm up, so it runs once."""
+
+    def latency_by_service() -> Mapping[str, float]:
+        totals: defaultdict[str, float] = defaultdict(float)
+        with file.open(encoding="utf-8") as lines:
+            for line in lines:
+                record = json.loads(line)
+                totals[record["service"]] += record["latency_ms"]
+        return totals
+
+    log.info("a plain Python loop")
+    with file.open("rb") as warming:
+        while warming.read(1 << 20):
+            pass
+    seconds = _timed(latency_by_service, answers)
+    return Timing(seconds, seconds)
+
+
+def _timed(run: Callable[[], Mapping[str, float]], answers: Answers) -> float:
+    began = time.perf_counter()
+    totals = run()
+    seconds = time.perf_counter() - began
+    expected = {service: count * average for service, (count, average) in answers.group.items()}
+    if totals.keys() != expected.keys() or not all(
+        math.isclose(totals[service], total) for service, total in expected.items()
+    ):
+        raise BenchmarkError(f"wrong totals\n  expected {expected}\n  got {totals!s:.1000}")
+    log.info("  map: %.2f s", seconds)
+    return seconds
