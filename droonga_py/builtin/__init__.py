@@ -1,7 +1,18 @@
 """The commands, adapters, inputs and outputs that ship with the node, as ordinary plugins."""
 
 from droonga_py.builtin.adapters import fields, filters, parse, redact
-from droonga_py.builtin.commands import add, collect, datasets, replay, search, system, update
+from droonga_py.builtin.commands import (
+    add,
+    collect,
+    datasets,
+    delete,
+    describe,
+    find,
+    replay,
+    search,
+    system,
+    update,
+)
 from droonga_py.builtin.forward import input as forward_input
 from droonga_py.builtin.forward import output as forward_output
 from droonga_py.builtin.http import input as http_input
@@ -13,6 +24,9 @@ PLUGINS = (
         search,
         system,
         datasets,
+        delete,
+        describe,
+        find,
         replay,
         update,
         forward_input,

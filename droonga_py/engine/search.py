@@ -18,16 +18,16 @@ from droonga_py.model.errors import TooLarge, UnknownEvent
 from droonga_py.model.events import format_event_id
 from droonga_py.model.limits import MIB
 from droonga_py.model.times import format_time
-from droonga_py.model.values import pack
-from droonga_py.query.plans import Around, Found, Place, SearchPlan, Selection
+from droonga_py.model.values import Record, pack
+from droonga_py.query.plans import PAGE_BYTES, Around, Found, Place, SearchPlan, Selection
+from droonga_py.query.tree import Query
 from droonga_py.store.sources import ShardView
 
-_PAGE_BYTES = 64 * MIB  # a page of large events ends here, with a cursor
 _FETCH_ROWS = 4096
 _MANY_ROWS = 100_000  # after this many without enough matches, expect to read everything
 
 
-class _Hit(NamedTuple):
+class Hit(NamedTuple):
     place: Place
     source: Source
     block: int
@@ -43,19 +43,35 @@ def search(views: list[ShardView], selection: Selection, plan: SearchPlan) -> Fo
     ]
     if plan.around:
         hits = _around(open_sources(views, Selection()), selection, plan.around)
-        events = _fetch(hits[::-1] if plan.newest_first else hits)
+        events = fetch(hits[::-1] if plan.newest_first else hits)
         if len(events) < len(hits):
-            raise TooLarge(f"the neighbours take more than {_PAGE_BYTES // MIB} MiB; ask for fewer")
+            raise TooLarge(f"the neighbours take more than {PAGE_BYTES // MIB} MiB; ask for fewer")
     else:
         # One more than the limit tells whether more remain.
         wanted = plan.limit and plan.limit + 1
         hits = _Finder(selection, plan.newest_first, plan.resume_after, wanted).first(sources)
-        events = _fetch(hits[: plan.limit])
+        events = fetch(hits[: plan.limit])
     return Found(
         events,
         resume_after=hits[len(events) - 1].place if len(events) < len(hits) else None,
         count=sum(count.result() for count in counting) if plan.count else None,
     )
+
+
+def newest_records(
+    views: list[ShardView], queries: list[tuple[Query, list[int]]]
+) -> list[Record | None]:
+    """For each query, the record of its newest match in the views with the given positions."""
+    sources = [open_sources([view], Selection()) for view in views]
+    hits = []
+    for query, positions in queries:
+        among = [source for position in positions for source in sources[position]]
+        hits.append(_Finder(Selection(query), True, None, 1).first(among))
+    found = list({hit.place: hit for hit in itertools.chain(*hits)}.values())
+    if len(events := fetch(found)) < len(found):
+        raise TooLarge(f"the records take more than {PAGE_BYTES // MIB} MiB; ask for fewer")
+    records = {hit.place: event["record"] for hit, event in zip(found, events, strict=True)}
+    return [records[one[0].place] if one else None for one in hits]
 
 
 class _Finder:
@@ -66,7 +82,7 @@ class _Finder:
         self._newest_first = newest_first
         self._after = after
         self._wanted = wanted
-        self._hits: list[_Hit] = []
+        self._hits: list[Hit] = []
         self._rows_seen = 0
         if after:  # so that the sources of earlier pages are not even opened
             self._narrow(after[0], from_there_on=not newest_first)
@@ -79,7 +95,7 @@ class _Finder:
         else:
             self._selection = replace(old, until=min(old.until, time + 1))
 
-    def first(self, sources: list[Source]) -> list[_Hit]:
+    def first(self, sources: list[Source]) -> list[Hit]:
         newest = self._newest_first
         waiting = sorted(sources, key=lambda s: -s.last_time if newest else s.first_time)
         candidates = (
@@ -104,7 +120,7 @@ class _Finder:
     def _width(self) -> int:
         return THREADS if self._matches_are_rare else 1
 
-    def _first_in(self, source: Source) -> list[_Hit]:
+    def _first_in(self, source: Source) -> list[Hit]:
         start, stop = source.rows_between(self._selection.since, self._selection.until)
         if self._after and self._newest_first:
             stop = min(stop, source.rows_before(self._after))
@@ -119,7 +135,7 @@ class _Finder:
                 rows += found[: self._wanted - len(rows)].tolist()
             if len(rows) == self._wanted:
                 break
-        return list(_hits_at(source, rows))
+        return list(hits_at(source, rows))
 
     def _windows(self, source: Source, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """Growing stretches from the near end, since the first block usually has enough."""
@@ -135,7 +151,7 @@ class _Finder:
                 yield max(start, starts[near.start]), min(stop, starts[near.stop])
 
 
-def _hits_at(source: Source, rows: list[int]) -> Iterator[_Hit]:
+def hits_at(source: Source, rows: list[int]) -> Iterator[Hit]:
     if not rows:
         return
     starts = source.blocks[0]
@@ -145,10 +161,10 @@ def _hits_at(source: Source, rows: list[int]) -> Iterator[_Hit]:
         inner = np.array(rows)[blocks == block] - starts[block]
         places = (c.numbers()[inner].tolist() for c in frame.columns_for((TIME, LOG, OFFSET)))
         for row, *place in zip(inner.tolist(), *places, strict=True):
-            yield _Hit(tuple(place), source, block, row)
+            yield Hit(tuple(place), source, block, row)
 
 
-def _around(sources: list[Source], selection: Selection, around: Around) -> list[_Hit]:
+def _around(sources: list[Source], selection: Selection, around: Around) -> list[Hit]:
     """The event itself, whether it matches or not, between its matching neighbours."""
     centre = next(_with_id(sources, around), None)
     if centre is None:
@@ -158,43 +174,41 @@ def _around(sources: list[Source], selection: Selection, around: Around) -> list
     return [*reversed(before), centre, *after]
 
 
-def _with_id(sources: list[Source], around: Around) -> Iterator[_Hit]:
+def _with_id(sources: list[Source], around: Around) -> Iterator[Hit]:
     for source in sources:
         if source.may_hold_offset(around.offset):
             rows = np.flatnonzero(source.all_blocks.column(OFFSET).numbers() == around.offset)
             rows = rows if source.live is None else rows[source.live[rows]]
-            yield from (
-                hit for hit in _hits_at(source, rows.tolist()) if hit.place[1] == around.log
-            )
+            yield from (hit for hit in hits_at(source, rows.tolist()) if hit.place[1] == around.log)
 
 
-def _fetch(hits: list[_Hit]) -> list[dict[str, Any]]:
+def fetch(hits: list[Hit]) -> list[dict[str, Any]]:
     """The events of as many of the first hits as fit a page."""
     events: list[dict[str, Any]] = []
     size = 0
-    while len(events) < len(hits) and size < _PAGE_BYTES:
+    while len(events) < len(hits) and size < PAGE_BYTES:
         step = _affordable(hits[len(events) : len(events) + _FETCH_ROWS])
-        by_block: dict[tuple[Source, int], list[_Hit]] = {}
+        by_block: dict[tuple[Source, int], list[Hit]] = {}
         for hit in step:
             by_block.setdefault((hit.source, hit.block), []).append(hit)
         fetched: dict[Place, dict[str, Any]] = {}
         for some, nbytes in in_parallel(_fetch_from_block, by_block.values()):
             fetched |= some
             size += nbytes
-            if size >= _PAGE_BYTES:  # the hits are far larger than their sources' average
+            if size >= PAGE_BYTES:  # the hits are far larger than their sources' average
                 break
         places = itertools.takewhile(fetched.__contains__, (hit.place for hit in step))
         events += (fetched[place] for place in places)
     return events
 
 
-def _affordable(hits: list[_Hit]) -> list[_Hit]:
+def _affordable(hits: list[Hit]) -> list[Hit]:
     """As many as are likely to fit a quarter of a page, and at least one."""
     sizes = itertools.accumulate(hit.source.nbytes / hit.source.count for hit in hits)
-    return hits[: max(1, sum(size <= _PAGE_BYTES / 4 for size in sizes))]
+    return hits[: max(1, sum(size <= PAGE_BYTES / 4 for size in sizes))]
 
 
-def _fetch_from_block(hits: list[_Hit]) -> tuple[dict[Place, dict[str, Any]], int]:
+def _fetch_from_block(hits: list[Hit]) -> tuple[dict[Place, dict[str, Any]], int]:
     _, source, block, _ = hits[0]
     table = source.frame(range(block, block + 1)).take(np.array([hit.row for hit in hits]))
     tags = table.column(TAG).plain().to_pylist()

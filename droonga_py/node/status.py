@@ -9,10 +9,16 @@ from droonga_py.shard.shard import Shard
 from droonga_py.shard.store import Store
 
 
-def describe_dataset(dataset: ShardedDataset, node: str) -> Record:
-    described: Record = {
+def size_of(dataset: ShardedDataset) -> Record:
+    return {
         "events": sum(shard.events for shard in dataset.shards),
         "bytes": sum(shard.disk_bytes for shard in dataset.shards),
+    }
+
+
+def describe_dataset(dataset: ShardedDataset, node: str) -> Record:
+    described: Record = {
+        **size_of(dataset),
         "shards": [_describe_shard(shard, node) for shard in dataset.generations[-1].shards],
     }
     if earlier := _earlier_shards(dataset):

@@ -2,14 +2,17 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from droonga_py.model import times
 from droonga_py.model.errors import InvalidRequest, suggestion
 from droonga_py.model.fields import TIME, as_number
+from droonga_py.model.limits import MIB
 from droonga_py.query.tree import EVERYTHING, Query
 
 FUNCTIONS = ("count", "sum", "min", "max", "avg", "stddev", "distinct", "quantile")
+
+PAGE_BYTES = 64 * MIB  # a page of large events ends here, with a cursor
 
 Place = tuple[int, int, int]  # time, log, offset: the one order of a dataset's events
 
@@ -47,12 +50,33 @@ class SearchPlan:
 
 
 @dataclass(frozen=True, slots=True)
+class Statistics:
+    """What BM25 needs to know about a dataset."""
+
+    average_length: float
+    weights: tuple[float, ...]  # of the query's terms
+
+
+@dataclass(frozen=True, slots=True)
+class RankPlan:
+    """A later page keeps the first one's statistics, so that writes do not shift its scores."""
+
+    limit: int
+    count: bool = False
+    resume_after: Place | None = None
+    below: float = 0.0  # the score at `resume_after`
+    statistics: Statistics | None = None
+    needs_every_shard: ClassVar[bool] = True
+
+
+@dataclass(frozen=True, slots=True)
 class Found:
-    """The answer to a SearchPlan."""
+    """The answer to a SearchPlan or a RankPlan."""
 
     events: list[dict[str, Any]]
     resume_after: Place | None  # set while more remain
     count: int | None
+    statistics: Statistics | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from droonga_py.model.fields import as_number, as_text
+from droonga_py.query.words import phrase_pattern
 
 Number = int | float
 
 
 @dataclass(frozen=True, slots=True)
 class Words:
-    """Neighbouring words in one string. See `words.folded_pattern` for their stars."""
+    """Neighbouring words in one string. See `words.phrase_pattern` for their stars."""
 
     words: tuple[str, ...]
     whole: Equals | Wildcard | None = None  # the test for values that are not strings
@@ -84,6 +86,46 @@ class Or:
 Query = Field | Text | Present | Not | And | Or
 
 EVERYTHING = And(())
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """Words that add to a score, from one text field or from all the searched text."""
+
+    field: str | None
+    words: tuple[str, ...]
+
+    @property
+    def query(self) -> Query:
+        test = Words(self.words)
+        return Text(test) if self.field is None else Field(self.field, test)
+
+    @property
+    def pattern(self) -> str:
+        return phrase_pattern(self.words)
+
+
+def scored_terms(query: Query, text_fields: Sequence[str]) -> list[Term]:
+    """Whatever else a query holds only filters."""
+
+    def within(part: Query) -> Iterator[Term]:
+        match part:
+            case And(operands) | Or(operands):
+                for operand in operands:
+                    yield from within(operand)
+            case Text(Words(words)) if words:
+                yield Term(None, words)
+            case Field(name, Words(words)) if words and (name is None or name in text_fields):
+                yield Term(name, words)
+
+    return list(dict.fromkeys(within(query)))
+
+
+def having_key(name: str, key: str) -> Query:
+    """Unlike `name:01` and `name:null`, it does not take other values for the same."""
+    number = as_number(key)
+    exact = key != "null" and (number is None or as_text(number) == key)
+    return Field(name, Equals(key) if exact else Wildcard((key,)))
 
 
 def required_values(query: Query, name: str) -> set[str] | None:

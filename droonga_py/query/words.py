@@ -45,6 +45,15 @@ def fold(text: str) -> str:
     return folded if folded.isascii() else _GAP.sub(f" {_GAP_TOKEN} ", folded)
 
 
+def fold_with_origins(text: str) -> tuple[str, Sequence[int]]:
+    """`fold`, but for the widths of gaps, and where in `text` each character comes from."""
+    folded = text.translate(_FOLDING)
+    if len(folded) == len(text):
+        return folded, range(len(text))
+    origins = [at for at, character in enumerate(text) for _ in _FOLDING[ord(character)]]
+    return _GAP.sub(lambda gap: _GAP_TOKEN.center(len(gap[0])), folded), origins
+
+
 def words_of(term: str, *, wildcards: bool = False) -> tuple[str, ...]:
     if not wildcards:
         return tuple(fold(term).split())
@@ -58,12 +67,17 @@ def words_of(term: str, *, wildcards: bool = False) -> tuple[str, ...]:
 
 
 def folded_pattern(words: Sequence[str]) -> str:
-    """A regular expression for folded text that holds the words. A lone star is any words."""
+    """A regular expression for folded text that holds the words."""
+    return f"(?:^| ){phrase_pattern(words)}(?: |$)"
+
+
+def phrase_pattern(words: Sequence[str]) -> str:
+    """The words themselves, without what bounds them. A lone star is any words."""
     spelled = (
         "(?:[^ ]+ +)*" if word == "*" else "[^ ]*".join(map(re.escape, word.split("*"))) + " +"
         for word in words
     )
-    return f"(?:^| ){''.join(spelled).removesuffix(' +')}(?: |$)"
+    return "".join(spelled).removesuffix(" +")
 
 
 def clue_pattern(words: Sequence[str]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from droonga_py.catalog.schema import Dataset
+from droonga_py.model.errors import ShardUnavailable
 from droonga_py.model.events import Batch
 from droonga_py.query.tree import Query, required_values
 from droonga_py.shard.hashing import shard_of, split_by_hash
@@ -41,6 +42,8 @@ class ShardedDataset:
 
     def place(self, batch: Batch) -> list[tuple[Shard, Batch, bool]]:
         """Each shard's part of the batch. A resent batch is placed as it was the first time."""
+        if batch.tags and (batch.keys is None) != (self.settings.key is None):
+            raise ShardUnavailable("the dataset's key changed meanwhile; send again")
         generation = self._generation_for(batch.receipt)
         shards = generation.shards
         home = int.from_bytes(batch.receipt) % len(shards) if batch.receipt else self._turn(shards)

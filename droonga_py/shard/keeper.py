@@ -7,12 +7,14 @@ import trio
 
 from droonga_py.model.errors import DroongaError, ShardUnavailable
 from droonga_py.model.limits import KIB
+from droonga_py.shard.admission import NODE_BACKLOG
 from droonga_py.shard.culprits import divert_culprit, find_culprit
 from droonga_py.shard.dataset import ShardedDataset
 from droonga_py.shard.jobs import Jobs
 from droonga_py.shard.log_file import LogFile
-from droonga_py.shard.shard import FILE_WEIGHT, Shard
-from droonga_py.shard.store import NODE_BACKLOG, Store
+from droonga_py.shard.log_writer import FILE_WEIGHT
+from droonga_py.shard.shard import Shard
+from droonga_py.shard.store import Store
 from droonga_py.shard.upkeep import Task, Upkeep
 from droonga_py.store.sources import Sealed
 from droonga_py.workers.pool import Pool
@@ -92,7 +94,7 @@ class Keeper:
             self._flushes -= 1
 
     def ask_seal(self, shard: Shard, end: int) -> int:
-        """Have the log sealed soon up to `end`, which is committed, and return that."""
+        """Have the log sealed soon up to `end`, and return that."""
         if shard.sealed < end:
             self._asked[shard] = max(end, self._asked.get(shard, 0))
             self._wake.set()

@@ -1,10 +1,8 @@
 """All the shards of a node: opening them as the catalog asks, and admitting writes to them."""
 
 import contextlib
-import logging
 import math
 import sqlite3
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,34 +10,21 @@ import msgspec
 import trio
 
 from droonga_py.catalog.schema import SYSTEM_DATASETS, Catalog
-from droonga_py.model.errors import Busy, DiskFull, ShardUnavailable, UnknownDataset, suggestion
+from droonga_py.model.errors import ShardUnavailable, UnknownDataset, suggestion
 from droonga_py.model.events import Batch
-from droonga_py.model.limits import MIB
 from droonga_py.model.signal import Signal
+from droonga_py.shard.admission import Admission
 from droonga_py.shard.dataset import Generation, ShardedDataset
 from droonga_py.shard.layouts import must_start_afresh, with_layout
 from droonga_py.shard.outbox import Outgoing
+from droonga_py.shard.outboxes import Outboxes
 from droonga_py.shard.pins import Pins, delete
-from droonga_py.shard.shard import FILE_WEIGHT, Backlog, Shard
+from droonga_py.shard.shard import Shard
 from droonga_py.store import files
 from droonga_py.store.folder import DataFolder, Layout, State
 
-logger = logging.getLogger(__name__)
-
-# Past any of these, writers wait, and so stop reading their sockets.
-_QUEUED_WEIGHT = 12 * MIB
-_SHARD_BACKLOG = 3 * FILE_WEIGHT
-NODE_BACKLOG = 6 * FILE_WEIGHT
-_OUTBOX_BYTES = 16 * MIB
-# Deliveries are what empties the outboxes, so they cannot wait for that. Past this, they fail.
-_OUTBOX_LIMIT = 256 * MIB
-
-_RUN_ITEMS = 1024
-_RUN_BYTES = 2 * MIB
 _DROP_SECONDS = 5  # how long a drop waits to see the files go, which a long query can delay
 
-_RESERVE_BYTES = 256 * MIB  # kept free for sealing, or a twentieth of a small disk
-_SPACE_SECONDS = 0.01  # for which a finding of enough space holds
 _RECHECK_SECONDS = 0.25
 _TURN_SECONDS = 0.001  # how long a writer may keep the event loop
 
@@ -73,14 +58,12 @@ class Store:
         self.pins = Pins()
         self._nursery = nursery
         self._shards: dict[str, Shard] = {}
-        self._backlog = Backlog()
-        self._removed: set[Shard] = set()  # those of datasets that have left the catalog
-        self._turn_ends = self._has_space_until = -math.inf
-        self._senders: set[Shard] = set()  # those that may have outgoing records
+        self._outboxes = Outboxes(self.changed)
+        self._admission = Admission(folder, self._outboxes)
+        self._turn_ends = -math.inf
         self._last_served: dict[str, ShardedDataset] = {}  # a write may outlast its dataset's entry
         self._dropping: set[Shard] = set()
         self._applying = trio.Lock()
-        self._turn = 0
         delete(folder.shards / name for name in self.state.dropped)
         # Also those of datasets that left the catalog, whose outboxes may not be empty.
         for layouts in self.state.layouts.values():
@@ -146,7 +129,9 @@ class Store:
             name: ShardedDataset(settings, list(map(self._open, self.state.layouts[name])))
             for name, settings in wanted.items()
         }
-        self._removed = set(self._shards.values()) - {shard for _, shard in self.each_shard()}
+        self._admission.removed = set(self._shards.values()) - {
+            shard for _, shard in self.each_shard()
+        }
         kept = {name: one for name, one in self._last_served.items() if name not in ending}
         self._last_served = kept | self.datasets
         for shard in doomed:
@@ -176,10 +161,10 @@ class Store:
             if name not in self._shards:
                 is_keyed = layout.key is not None
                 shard = Shard(
-                    self.folder.shards / name, self.changed, self._backlog, keyed=is_keyed
+                    self.folder.shards / name, self.changed, self._admission.backlog, keyed=is_keyed
                 )
                 self._shards[name] = shard
-                self._senders.add(shard)
+                self._outboxes.notice(shard)
                 self._nursery.start_soon(shard.run)
         return Generation(layout.hash, [self._shards[name] for name in layout.shards])
 
@@ -202,10 +187,10 @@ class Store:
         and connections that other shards' writers need. It raises, unless a patient batch has no
         receipt and so will not be sent again: then that shard's part is returned, with the reason.
         """
+        dataset = self._last_served.get(name) or self.dataset(name)
         if trio.current_time() >= self._turn_ends:  # a checkpoint costs more than a small batch
             await trio.lowlevel.checkpoint()
             self._turn_ends = trio.current_time() + _TURN_SECONDS
-        dataset = self._last_served.get(name) or self.dataset(name)
         parts = dataset.place(batch)
         returns_parts = patient and not batch.receipt
         while True:
@@ -214,7 +199,7 @@ class Store:
                     raise ShardUnavailable(f"the key of {name} changed meanwhile; send again")
                 dataset, parts = current, current.place(batch)  # as a resend would be placed
             shards = [shard for shard, _, _ in parts if not (shard.failure and returns_parts)]
-            if self._has_room(shards, patient=patient, internal=internal):
+            if self._admission.has_room(shards, patient=patient, internal=internal):
                 break
             await self._wait_for_change()
         refused = []
@@ -226,103 +211,46 @@ class Store:
         return refused
 
     async def wait_for_room(
-        self, shards: Sequence[Shard], *, patient: bool, internal: bool = False
+        self,
+        shards: Sequence[Shard],
+        *,
+        patient: bool,
+        internal: bool = False,
+        deleting: bool = False,
     ) -> None:
         """On return, and until the next checkpoint, the caller may `append_to` these shards."""
-        while not self._has_room(shards, patient=patient, internal=internal):
+        while not self._admission.has_room(
+            shards, patient=patient, internal=internal, deleting=deleting
+        ):
             await self._wait_for_change()
 
     def append_to(self, shard: Shard, batch: Batch, write: Write, **options: Any) -> None:
         """The `options` are those of `Shard.append`."""
         write.include(shard, shard.append(batch, **options))
-        if shard.outbox.weight:
-            self._senders.add(shard)
+        self._outboxes.notice(shard)
 
     async def _wait_for_change(self) -> None:
         with trio.move_on_after(_RECHECK_SECONDS):
             await self.changed.wait()
 
-    def _has_room(self, shards: Sequence[Shard], *, patient: bool, internal: bool) -> bool:
-        for shard in shards:
-            shard.check_readable()  # no patience mends that
-        try:
-            self.check_space()
-            for shard in shards:
-                shard.check_writable()
-        except ShardUnavailable:
-            if patient:
-                return False
-            raise
-        # A dataset that sends nothing does not wait for those that do.
-        if any(shard.outbox.weight for shard in shards):
-            outgoing = sum(shard.outbox.weight for shard in self._senders)
-            if internal and outgoing >= _OUTBOX_LIMIT:
-                raise Busy(f"{_OUTBOX_LIMIT // MIB} MiB of emitted messages wait for delivery")
-            if not internal and outgoing >= _OUTBOX_BYTES:
-                return False
-        # Nothing seals the log of a removed dataset, so waiting for that would never end.
-        unsealed = self._backlog.unsealed - sum(shard.unsealed_weight for shard in self._removed)
-        return (
-            self._backlog.queued < _QUEUED_WEIGHT
-            and unsealed < NODE_BACKLOG
-            and all(s.unsealed_weight < _SHARD_BACKLOG and not s.is_held for s in shards)
-        )
+    def check_space(self) -> None:
+        self._admission.check_space()
 
     async def outgoing(self) -> list[Outgoing]:
-        """Wait for committed records with messages to send. Each shard's come once, in order."""
-        await trio.lowlevel.checkpoint()
-        while not (run := self._next_run()):
-            await self.changed.wait()
-        return run
-
-    def _next_run(self) -> list[Outgoing]:
-        run, weight = [], 0
-        self._senders = {shard for shard in self._senders if shard.outbox.weight}
-        senders = list(self._senders)
-        self._turn = (self._turn + 1) % max(len(senders), 1)  # so that none starves
-        for shard in senders[self._turn :] + senders[: self._turn]:
-            for item in shard.outbox.hand_out(shard.committed):
-                run.append(item)
-                weight += item.weight
-                if len(run) == _RUN_ITEMS or weight >= _RUN_BYTES:
-                    return run
-        return run
+        return await self._outboxes.outgoing()
 
     async def delivered(self, items: Iterable[Outgoing]) -> None:
-        """Their effects are on disk, so they need not be sent again after a restart."""
-        offsets: dict[int, set[int]] = {}
-        for item in items:
-            offsets.setdefault(item.log_id, set()).add(item.offset)
-        for shard in [shard for shard in self._senders if shard.log_id in offsets]:
-            while not shard.failure:
-                try:
-                    await shard.ledger.deliver(offsets[shard.log_id])
-                    break
-                except (sqlite3.Error, ShardUnavailable) as error:
-                    logger.warning("shard %s cannot note a delivery yet: %s", shard.id, error)
-                    await trio.sleep(_DROP_SECONDS)
+        await self._outboxes.delivered(items)
 
     @property
     def has_outgoing(self) -> bool:
-        return any(shard.outbox.weight for shard in self._senders)
+        return bool(self._outboxes.weight)
 
     def outgoing_since(self) -> int:
         """No record that arrived before this time can be delivered again."""
         if any(shard.failure for _, shard in self.each_shard()):  # its outbox is not known
             return 0
-        oldest = (shard.outbox.oldest for shard in self._senders)
-        return min([time.time_ns(), *(item.batch.arrival for item in oldest if item)])
-
-    def check_space(self) -> None:
-        if (now := trio.current_time()) < self._has_space_until:
-            return
-        free, total = self.folder.space()
-        if free < (reserve := min(_RESERVE_BYTES, total // 20)):
-            raise DiskFull(
-                f"the disk of {self.folder.path} has less than {reserve / MIB:.0f} MiB free; "
-                "writes resume when there is room"
-            )
-        self._has_space_until = now + _SPACE_SECONDS
+        return self._outboxes.oldest_arrival()
 
     async def drain(self) -> None:
         for shard in self._shards.values():

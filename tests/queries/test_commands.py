@@ -64,7 +64,6 @@ def grouping(*by, **values):
         ("search", {"since": "1M"}, 400, "not a duration"),
         ("search", {"limit": -1}, 400, "limit"),
         ("search", {"cursor": "abc"}, 400, "cursor"),
-        ("search", {"order": "relevance"}, 400, "newest or oldest"),
         ("search", {"around": {"id": "7"}}, 400, "not an event id"),
         ("search", {"around": {"id": "000000000000-7"}}, 404, "no event"),
         ("search", {"query": "a:/(/"}, 400, "character 3"),

@@ -12,9 +12,9 @@ import trio.testing
 from droonga_py.catalog.schema import Catalog, Dataset, Partition
 from droonga_py.model.errors import ShardUnavailable
 from droonga_py.model.events import Batch
+from droonga_py.shard import admission
 from droonga_py.shard import jobs as jobs_module
 from droonga_py.shard import keeper as keeper_module
-from droonga_py.shard import store as store_module
 from droonga_py.shard.store import Store, Write
 from droonga_py.store.folder import open_folder
 from droonga_py.store.sources import Segment
@@ -96,7 +96,7 @@ async def test_a_resend_that_overtakes_its_original_across_a_repartition(tmp_pat
     async with running_store(tmp_path) as store:
         async with trio.open_nursery() as writers:
             with monkeypatch.context() as patch:
-                patch.setattr(store_module, "_QUEUED_WEIGHT", 0)
+                patch.setattr(admission, "_QUEUED_WEIGHT", 0)
                 writers.start_soon(commit, store, b"1")
                 await trio.testing.wait_all_tasks_blocked()
                 await store.apply(Catalog(datasets={"logs": Dataset(Partition(shards=2))}))
@@ -107,7 +107,7 @@ async def test_a_resend_that_overtakes_its_original_across_a_repartition(tmp_pat
 
 
 async def test_the_log_of_a_removed_dataset_holds_up_no_other(tmp_path, monkeypatch):
-    monkeypatch.setattr(store_module, "NODE_BACKLOG", 1)
+    monkeypatch.setattr(admission, "NODE_BACKLOG", 1)
     async with running_store(tmp_path) as store:
         await commit(store)
         await store.apply(Catalog(datasets={"other": Dataset()}))
@@ -140,7 +140,7 @@ async def test_a_seal_that_hangs_is_reported_and_stops_no_merge(tmp_path, monkey
         await commit(store)
         store.dataset("logs").shards[0].close_file()
         small = [Segment(name, 1, 2**62, 2**62, 0, 0, 1, 1, "", None) for name in "ab"]
-        await store.dataset("_errors").shards[0].commit_swap([], small)
+        await store.dataset("_errors").shards[0].ledger.swap([], small)
         keeper = keeper_module.Keeper(store, pool := HungPool(), merges=1)
         nursery.start_soon(keeper.run)
         await pool.merging.wait()

@@ -11,23 +11,31 @@ from droonga_py.query.parser import parse_query
 from droonga_py.query.plans import Selection
 
 
-class SelectingBody(Body, frozen=True, kw_only=True):
+class FilteringBody(Body, frozen=True, kw_only=True):
     query: str | None = None
     since: str | int | float | None = None
     until: str | int | float | None = None
+
+
+class SelectingBody(FilteringBody, frozen=True, kw_only=True):
     partial: bool = False
 
 
-async def scan(request: Request[Any], function: str, plan: object) -> tuple[Any, Record]:
-    """The engine's result, and what the reply must say about shards that are missing from it."""
-    body: SelectingBody = request.body
+def selection_of(request: Request[Any]) -> Selection:
+    body: FilteringBody = request.body
     text_fields, now = request.node.dataset(request.dataset).text, time.time_ns()
-    selection = Selection(
+    return Selection(
         parse_query(body.query or "", text_fields),
         text_fields,
         _bound("since", body.since, now, times.EARLIEST),
         _bound("until", body.until, now, times.LATEST),
     )
+
+
+async def scan(request: Request[Any], function: str, plan: object) -> tuple[Any, Record]:
+    """The engine's result, and what the reply must say about shards that are missing from it."""
+    body: SelectingBody = request.body
+    selection = selection_of(request)
     result, missing = await request.node.data.scan(
         request.dataset, selection, function, plan, partial=body.partial, shard=request.shard
     )
