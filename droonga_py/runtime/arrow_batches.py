@@ -86,7 +86,7 @@ def _changes(
     before = batch if rows.equals(batch[ROW]) else batch.take(rows)
     for name, new in after.items():
         if name in OWN_COLUMNS:
-            new = new.cast(TIME_TYPE if name == TIME else pa.string())
+            new = new.cast(TIME_TYPE).cast(pa.int64()) if name == TIME else new.cast(pa.string())
         old = before[name] if name in sent or name in OWN_COLUMNS else pa.nulls(len(new))
         if new.equals(old):
             continue
@@ -113,7 +113,7 @@ def _values(name: str, array: pa.Array) -> list[Any]:
         raise ValueError(f"it left a null in the column {name}")
     if pa.types.is_timestamp(array.type):
         times: list[Any] = array.cast(TIME_TYPE).cast(pa.int64()).to_pylist()
-        return times if name == TIME else [None if t is None else format_time(t) for t in times]
+        return [None if t is None else format_time(t) for t in times]
     quick = not array.null_count and array.type in (pa.string(), pa.int64(), pa.float64())
     values: list[Any] = array.to_numpy(False).tolist() if quick else array.to_pylist()
     return values

@@ -71,7 +71,8 @@ class Field(NamedTuple):
 
 
 def batch_of(times: pa.Array, tags: pa.Array, columns: dict[str, pa.Array]) -> pa.RecordBatch:
-    own = {TIME: times.cast(TIME_TYPE), TAG: tags, ROW: pa.array(np.arange(len(times)))}
+    # Times are integers, as in events: `to_pylist` refuses a timestamp that has nanoseconds.
+    own = {TIME: times, TAG: tags, ROW: pa.array(np.arange(len(times)))}
     return pa.RecordBatch.from_pydict(own | columns)
 
 

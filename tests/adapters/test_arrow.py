@@ -85,7 +85,7 @@ def test_a_renamed_column_keeps_its_values():
 def test_times_tags_and_new_rows():
     def call(batch):
         batch = replaced(batch, "_tag", pa.array(["other"]))
-        extra = pa.table({"_time": pa.array([9], batch["_time"].type), "_tag": ["new"], "n": [5]})
+        extra = pa.table({"_time": [9], "_tag": ["new"], "n": [5]})
         return pa.concat_tables([pa.table(batch), extra], promote_options="default")
 
     assert adapt_batch(call, None, events_of({"a": 1})) == [
