@@ -1,4 +1,4 @@
-"""Runs the examples of the README and the manual. The command line's page has a test of its own.
+"""Runs the examples of the README and the manual. Two pages have tests of their own.
 
 On a page, a JSON block with a `type` is a request, and one without is part of the last reply.
 """
@@ -19,7 +19,8 @@ from tests.nodes import PATIENCE, eventually
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-WITH_EXAMPLES = [p for p in PAGES if BLOCK.search(p.read_text()) and p.stem != "command-line"]
+TESTED_ELSEWHERE = ("command-line", "client")
+WITH_EXAMPLES = [p for p in PAGES if BLOCK.search(p.read_text()) and p.stem not in TESTED_ELSEWHERE]
 
 
 def holds(actual, expected):

@@ -7,11 +7,16 @@ from pathlib import Path
 from tests.cli.shell import DROONGA, Shell, without_colours
 
 MANUAL = Path(__file__).parents[2] / "docs" / "command-line.md"
+CATALOG = f"""
+plugins: ["{MANUAL.parents[1] / "plugins" / "word_count.py"}"]
+datasets: {{logs: {{}}}}
+routes: [{{match: "**", dataset: logs}}]
+"""
 EXAMPLE = re.compile(r"^\$ (.*\n(?:> .*\n)*)((?:(?!\$ ).*\n)*)", re.MULTILINE)
 
 
-def test_the_examples_give_what_the_manual_shows(tmp_path, node):
-    shell = Shell(tmp_path, node)
+def test_the_examples_give_what_the_manual_shows(tmp_path, start_node):
+    shell = Shell(tmp_path, start_node(CATALOG))
     blocks = re.findall(r"```console\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)
     examples = EXAMPLE.findall("".join(blocks))
     assert len(examples) > 10
