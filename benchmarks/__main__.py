@@ -89,14 +89,14 @@ def run_all(options: argparse.Namespace) -> Run:
         with new_folder() as folder:
             system = make(folder)
             log.info("%s", system.name)
-            run.systems.append(measure(system, prepared, _FORMATS[name]))
+            time_map = partial(mapping.in_store, system, prepared.answers, run.maps)
+            then = None if options.no_plugins else time_map
+            run.systems.append(measure(system, prepared, _FORMATS[name], then))
             if isinstance(system, Droonga):
                 shell_search = not options.no_extras
                 run.extras = extras.restart(system, prepared.answers, shell_search=shell_search)
                 if not options.no_extras:
                     run.extras.ingest = extras.other_ways_in(new_folder, *workload)
-            if isinstance(system, Droonga | OpenSearch) and not options.no_plugins:
-                run.maps[system.name] = mapping.in_store(system, prepared.answers)
     if "droonga" in systems and not options.no_plugins:
         file = prepared.json_lines_file()
         run.maps["a plain loop over JSON lines"] = mapping.in_plain_python(file, prepared.answers)

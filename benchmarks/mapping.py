@@ -1,10 +1,9 @@
 """A user's own code over every event: the total latency of each service.
 
 droonga-py runs a Python `map`, OpenSearch a scripted metric, and a plain loop reads JSON lines
-from the page cache. The stores are the filled ones, started again.
+from the page cache. The stores are the filled ones, after their queries.
 """
 
-import contextlib
 import json
 import logging
 import math
@@ -16,27 +15,20 @@ from pathlib import Path
 
 from benchmarks.answers import Answers
 from benchmarks.errors import BenchmarkError
-from benchmarks.measure import Timing, holds_all
-from benchmarks.systems.droonga import Droonga
-from benchmarks.systems.opensearch import OpenSearch
+from benchmarks.measure import Timing
+from benchmarks.systems.base import System
 
 MAP_RUNS = 3
 
 log = logging.getLogger(__name__)
 
 
-def in_store(system: Droonga | OpenSearch, answers: Answers) -> Timing:
-    def recovered() -> bool:
-        with contextlib.suppress(BenchmarkError):
-            return holds_all(system, answers)
-        return False
-
-    if isinstance(system, Droonga):
-        system.configure(plugin=True)
-    with system.running():
-        system.wait_until(recovered, "recovered", pause=0.2)
-        first, *warm = (_timed(system.latency_by_service, answers) for _ in range(1 + MAP_RUNS))
-    return Timing(first, statistics.median(warm))
+def in_store(system: System, answers: Answers, timings: dict[str, Timing]) -> None:
+    """Add the running system's timing, if it can run a user's code."""
+    with system.latency_by_service() as run:
+        if run:
+            first, *warm = (_timed(run, answers) for _ in range(1 + MAP_RUNS))
+            timings[system.name] = Timing(first, statistics.median(warm))
 
 
 def in_plain_python(file: Path, answers: Answers) -> Timing:

@@ -61,8 +61,10 @@ class Result:
     p95_tolerance: float
 
 
-def measure(system: System, prepared: Prepared, encode: Format) -> Result:
-    """Start the system empty, fill it, query it and stop it."""
+def measure(
+    system: System, prepared: Prepared, encode: Format, then: Callable[[], None] | None
+) -> Result:
+    """Start the system empty, fill it, query it, call `then`, and stop it."""
     answers = prepared.answers
     with system.running() as ready_seconds:
         system.create_schema()
@@ -73,6 +75,8 @@ def measure(system: System, prepared: Prepared, encode: Format) -> Result:
         with PeakMemory(system.server, share=0.5) as memory:
             for name in names:
                 _ask(system, name, answers, answers.needles[-1])
+        if then:
+            then()
         return Result(
             name=system.name,
             version=system.version(),

@@ -66,6 +66,11 @@ class System(ABC):
         """Bring the files to their size at rest, without merging them."""
 
     @contextmanager
+    def latency_by_service(self) -> Iterator[Callable[[], dict[str, float]] | None]:
+        """Give a function that sums these with a user's own code, if the store can run that."""
+        yield None
+
+    @contextmanager
     def running(self) -> Iterator[float]:
         """Run the server for a `with` block; give the seconds from its start to ready."""
         began = time.perf_counter()

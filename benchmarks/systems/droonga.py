@@ -8,6 +8,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,7 @@ class Droonga(System):
         self.configure(plugin=False)
 
     def configure(self, *, plugin: bool, adapter: str | None = None, **datasets: object) -> None:
-        """Write the catalog, for the next start."""
+        """Write the catalog."""
         logs = {"partition": self._partition, "adapters": [adapter] if adapter else []}
         catalog = {
             "plugins": [str(_PLUGIN)] if plugin else [],
@@ -56,10 +57,19 @@ class Droonga(System):
     def client(self) -> Client:
         return Client(f"{HOST}:{self.forward_port}", token="", timeout=TIMEOUT)
 
-    def latency_by_service(self) -> dict[str, float]:
-        with self.client() as client:
+    @contextmanager
+    def latency_by_service(self) -> Iterator[Callable[[], dict[str, float]]]:
+        """The plugin is loaded for this alone, so that the other figures are of a plain node."""
+
+        def run() -> dict[str, float]:
             rows = client.collect(DATASET, map="latency_by_service", reduce="sum", timeout=TIMEOUT)
-        return {row["key"]: row["value"] for row in rows}
+            return {row["key"]: row["value"] for row in rows}
+
+        self.configure(plugin=True)
+        with self.client() as client:
+            self.wait_until(lambda: client.call("catalog.fetch").get("plugins"), "reloaded", 0.1)
+            yield run
+        self.configure(plugin=False)
 
     def launch(self) -> Server:
         command: list[str | Path] = [

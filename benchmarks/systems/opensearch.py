@@ -10,6 +10,7 @@ import os
 import pwd
 import shutil
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -130,9 +131,10 @@ class OpenSearch(System):
         # Otherwise the translog, and segments already merged away, would count as its size.
         self.http.call("/logs/_flush", method="POST")
 
-    def latency_by_service(self) -> dict[str, float]:
+    @contextmanager
+    def latency_by_service(self) -> Iterator[Callable[[], dict[str, float]]]:
         body = {"size": 0, "track_total_hits": False, "aggs": {"a": {"scripted_metric": _SCRIPTED}}}
-        return dict(self.http.call("/logs/_search", body)["aggregations"]["a"]["value"])
+        yield lambda: dict(self.http.call("/logs/_search", body)["aggregations"]["a"]["value"])
 
     def queries(self, needle: str) -> dict[str, Query]:
         average = {"avg": {"field": "latency_ms"}}
