@@ -1,5 +1,6 @@
 """Network addresses as users type them."""
 
+import functools
 import ipaddress
 from typing import NamedTuple, Self
 
@@ -26,6 +27,7 @@ def plain_host(host: str) -> str:
     return host.removeprefix("::ffff:") if "." in host else host
 
 
+@functools.lru_cache(1024)  # asked for every message
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(plain_host(host)).is_loopback

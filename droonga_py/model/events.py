@@ -77,7 +77,7 @@ class Batch(msgspec.Struct, frozen=True):
 
     @property
     def count(self) -> int:
-        return sum(count for _, count in self.tags)
+        return total_of(self.tags)
 
     def as_array(self) -> bytes:
         return array_header(self.count) + self.entries
@@ -107,6 +107,10 @@ class Malformed(msgspec.Struct, frozen=True):
     data: bytes
     tag: str = ""
     receipt: bytes | None = None
+
+
+def total_of(tags: list[tuple[str, int]]) -> int:
+    return tags[0][1] if len(tags) == 1 else sum(count for _, count in tags)
 
 
 def runs(tags: Iterable[str]) -> list[tuple[str, int]]:

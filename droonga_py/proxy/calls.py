@@ -71,6 +71,7 @@ class Calls:
         self._write = write
         self._query = query
         self._turn_calls = _TURN_CALLS
+        self._purpose = pack(["call", handler.name])
 
     async def run(self, jobs: list[Job], claims: Claims) -> None:
         placed = {job: list(self._place(job)) for job in jobs}
@@ -79,9 +80,10 @@ class Calls:
         try:
             with trio.move_on_after(_WAIT_SECONDS) as waited:
                 async with claims.holding(keys):
-                    while waiting := [call for call in waiting if self._is_open(call)]:
+                    while waiting := [c for c in waiting if not (c.reply or c.job.error)]:
                         waited.relative_deadline = _WAIT_SECONDS
-                        await self._turn(waiting[: self._turn_calls])
+                        if turn := list(filter(self._is_new, waiting[: self._turn_calls])):
+                            await self._turn(turn)
             failure: DroongaError = Timeout(f"the call waited more than {_WAIT_SECONDS} s")
         except DroongaError as error:
             failure = error
@@ -93,7 +95,7 @@ class Calls:
 
     def _place(self, job: Job) -> Iterator[_Placed]:
         key, body = None, job.message.body
-        receipt = job.key and receipt_for(job.key + pack(["call", self._handler.name]), 0)
+        receipt = job.key and receipt_for(job.key + self._purpose, 0)
         shards = self._dataset.generations[-1].shards
         if self._handler.route == "all":
             shards = self._dataset.shards
@@ -108,10 +110,8 @@ class Calls:
             return
         yield from (_Placed(job, shard, key, receipt) for shard in shards)
 
-    def _is_open(self, call: _Placed) -> bool:
-        """False once it has an outcome, which a repeated call takes from its first time."""
-        if call.reply or call.job.error:
-            return False
+    def _is_new(self, call: _Placed) -> bool:
+        """False for a repeat, which takes the reply of its first time."""
         call.shard.check_readable()
         if call.receipt and (end := call.shard.end_of(call.receipt)) is not None:
             call.reply = call.shard.reply_for(call.receipt) or pack(None)
@@ -142,9 +142,8 @@ class Calls:
         abroad: list[tuple[Emit, bytes]] = []
         receipts = set()
         for call, outcome in zip(calls, outcomes, strict=False):
-            # A repeat within the turn, or a call that ran meanwhile, must not take effect again.
-            if call.receipt and ((call.shard, call.receipt) in receipts or not self._is_open(call)):
-                break
+            if call.receipt and (call.shard, call.receipt) in receipts:
+                break  # a repeat, which the next turn answers from its receipt
             receipts.add((call.shard, call.receipt))
             if isinstance(outcome, DroongaError):
                 call.job.error = outcome
@@ -190,9 +189,12 @@ class Calls:
             reply=effects.reply if call.receipt else None,
             subject=call.key if call.receipt else None,
         )
-        abroad = [(emit, emit_key(call.shard.log_id, call.shard.end, 0)) for emit in emits]
+        offset = call.shard.end
         self._intake.store.append_to(call.shard, batch, self._write)
-        return abroad
+        if call.shard.end == offset:  # a repeat on another connection got there first
+            call.reply = b""
+            return []
+        return [(emit, emit_key(call.shard.log_id, offset, 0)) for emit in emits]
 
     def _batch(self, writes: list[tuple[Any, str, bytes]], **more: Any) -> Batch:
         keys, tags, entries = zip(*writes, strict=True) if writes else ((), (), ())

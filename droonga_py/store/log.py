@@ -17,7 +17,7 @@ import msgspec
 import xxhash
 
 from droonga_py.model.errors import ShardUnavailable
-from droonga_py.model.events import Batch, Emit, Follow
+from droonga_py.model.events import Batch, Emit, Follow, total_of
 from droonga_py.store import files
 from droonga_py.store.sources import LogRange
 
@@ -53,7 +53,7 @@ class Head(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, tag
 
     @property
     def count(self) -> int:
-        return sum(count for _, count in self.tags)
+        return total_of(self.tags)
 
     @property
     def end(self) -> int:
