@@ -21,6 +21,9 @@ from droonga_py.store import log
 _SLICE_BYTES = 512 * KIB
 _EVENT_TIME = np.dtype([("header", ">u2"), ("seconds", ">u4"), ("nanoseconds", ">u4")])
 _EVENT_TIME_HEADER = 0xD700
+_SECONDS = np.dtype([("header", "u1"), ("seconds", ">u4")])
+_SECONDS_HEADER = 0xCE
+_NO_TIME = b"\xc0"
 
 
 _decode_times = msgspec.msgpack.Decoder(list[SentTime])
@@ -75,6 +78,12 @@ def _add_slice(
 
 def _times(sent: list[Raw], arrivals: Numbers) -> Numbers:
     packed = b"".join(sent)
+    if packed == _NO_TIME * len(sent):  # what `add` writes
+        return arrivals
+    if len(packed) == len(sent) * _SECONDS.itemsize:
+        parts = np.frombuffer(packed, _SECONDS)
+        if (parts["header"] == _SECONDS_HEADER).all() and parts["seconds"].all():
+            return parts["seconds"].astype(np.int64) * SECOND
     if len(packed) == len(sent) * _EVENT_TIME.itemsize:
         parts = np.frombuffer(packed, _EVENT_TIME)
         if (parts["header"] == _EVENT_TIME_HEADER).all():  # what most clients send

@@ -56,11 +56,11 @@ def seal(
     erased_at = max(erasures, default=None)
     if rules.keyed:
         if table.count:
-            latest = np.fromiter((offset for offset, _, _ in changes.rows()), np.int64)
+            latest = np.fromiter(changes.latest.values(), np.int64)
             table = _where(table, np.isin(table.column(OFFSET).numbers(), latest))
-        displaced, keys = records.apply(Path(folder).parent, end, changes, dead.tolist())
-        dead = np.sort(np.array(displaced, np.int64))
-        changes.deleted = dict.fromkeys(keys, erased_at or 0) | changes.deleted
+        outcome = records.apply(Path(folder).parent, end, changes, dead.tolist())
+        dead = np.array(outcome.displaced, np.int64)
+        changes.deleted = dict.fromkeys(outcome.erased, erased_at or 0) | changes.deleted
     parts = enumerate(_partitions(table, rules.span) if table.count else ())
     sealed = Sealed(
         [_write(folder, f"{job}-{number}", part, compact=False) for number, part in parts],

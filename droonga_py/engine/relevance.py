@@ -2,15 +2,14 @@
 
 import heapq
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from droonga_py.columns.column import Column, Numbers
-from droonga_py.columns.frame import Frame
+from droonga_py.columns.column import Column, Numbers, Rows
 from droonga_py.columns.text import folded, searched_text
 from droonga_py.engine.matching import check_patterns
 from droonga_py.engine.memory import releasing_memory
@@ -27,6 +26,22 @@ from droonga_py.store.sources import ShardView
 _K1 = 1.2
 _B = 0.75
 _SPACE = ord(" ")
+
+
+@dataclass(frozen=True)
+class _Texts:
+    """A source's searched text, folded and between spaces, and how many words each row has."""
+
+    columns: list[tuple[int, Column]]  # as `searched_text` numbers them
+    lengths: Numbers
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for _, column in self.columns)
+
+    def take(self, rows: Rows) -> "_Texts":
+        count = len(self.lengths)
+        return _Texts([(n, c.take(rows, count)) for n, c in self.columns], self.lengths[rows])
 
 
 @releasing_memory()
@@ -79,8 +94,8 @@ def _best_in(
         if not plan.limit:
             continue
         rows = matches.rows() + matches.first_row
-        lengths = _lengths(source, selection.text_fields)[rows]
-        scores = _scores(matches.subset(), lengths, selection.text_fields, terms, statistics)
+        texts = _texts_of(source, selection.text_fields).take(rows)
+        scores = _scores(texts, selection.text_fields, terms, statistics)
         if plan.resume_after:
             tied_end = source.rows_before(plan.resume_after)
             later = (scores < plan.below) | ((scores == plan.below) & (rows < tied_end))
@@ -92,39 +107,37 @@ def _best_in(
 
 
 def _scores(
-    frame: Frame,
-    lengths: Numbers,
-    text_fields: tuple[str, ...],
-    terms: list[Term],
-    statistics: Statistics,
+    texts: _Texts, text_fields: tuple[str, ...], terms: list[Term], statistics: Statistics
 ) -> Numbers:
-    texts = [
-        # Each word gets spaces of its own, since the matches that are counted cannot overlap.
-        (position, pc.replace_substring(_padded(column), " ", "  "), column.row_numbers())
-        for position, column in searched_text(frame, text_fields)
-    ]
-    damping = _K1 * (1 - _B + _B * lengths / statistics.average_length)
-    scores = np.zeros(frame.count)
+    # Each word gets spaces of its own, since the matches that are counted cannot overlap.
+    spaced = [pc.replace_substring(column.values, " ", "  ") for _, column in texts.columns]
+    damping = _K1 * (1 - _B + _B * texts.lengths / statistics.average_length)
+    scores = np.zeros(len(texts.lengths))
     for term, weight in zip(terms, statistics.weights, strict=False):
-        times = np.zeros(frame.count)
-        for position, strings, rows in texts:
+        times = np.zeros(len(scores))
+        for (position, column), strings in zip(texts.columns, spaced, strict=True):
             if term.field is None or text_fields[position : position + 1] == (term.field,):
                 found = pc.count_substring_regex(strings, f" {term.pattern} ").to_numpy()
-                times += np.bincount(rows, found, frame.count)
+                times += np.bincount(column.row_numbers(), found, len(scores))
         scores += weight * times * (_K1 + 1) / (times + damping)
     return scores
 
 
-def _lengths(source: Source, text_fields: tuple[str, ...]) -> Numbers:
-    """How many words each row has in its searched text."""
-
-    def count() -> Numbers:
+def _texts_of(source: Source, text_fields: tuple[str, ...]) -> _Texts:
+    def read() -> _Texts:
+        texts = searched_text(source.all_blocks, text_fields)
+        columns = [(position, Column(_padded(column), column.rows)) for position, column in texts]
         lengths = np.zeros(source.count, np.int32)
-        for _, column in searched_text(source.all_blocks, text_fields):
-            np.add.at(lengths, column.row_numbers(), _word_counts(_padded(column)))
-        return lengths
+        for _, column in columns:
+            np.add.at(lengths, column.row_numbers(), _word_counts(column.values))
+        return _Texts(columns, lengths)
 
-    return source.derived(("lengths", text_fields), count)
+    return source.derived(("texts", text_fields), read)
+
+
+def _lengths(source: Source, text_fields: tuple[str, ...]) -> Numbers:
+    """Kept by themselves too, since every query needs all of them, and they are small."""
+    return source.derived(("lengths", text_fields), lambda: _texts_of(source, text_fields).lengths)
 
 
 def _padded(column: Column) -> pa.Array:

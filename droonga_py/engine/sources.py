@@ -5,7 +5,7 @@ import bisect
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,8 @@ from droonga_py.model.limits import KIB, MIB
 from droonga_py.query.plans import Place, Selection
 from droonga_py.store import log
 from droonga_py.store.sources import LogRange, Segment, ShardView, Tombstones, segment_paths
+
+T = TypeVar("T")  # with `nbytes`
 
 _KEPT_VALUE_BYTES = 32
 
@@ -60,10 +62,10 @@ class Source(abc.ABC):
         """The rows that are neither deleted nor superseded; None if all are."""
         return None
 
-    def derived(self, name: Hashable, compute: Callable[[], Numbers]) -> Numbers:
+    def derived(self, name: Hashable, compute: Callable[[], T]) -> T:
         """Something that follows from the rows alone, and so can be kept."""
-        numbers: Numbers = _decoded.get((self._identity, name), compute)
-        return numbers
+        kept: T = _decoded.get((self._identity, name), compute)
+        return kept
 
     @cached_property
     def all_blocks(self) -> Frame:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from weakref import WeakSet
 
 import trio
 
@@ -36,7 +37,7 @@ class Keeper:
         self._jobs = Jobs(pool, store.pins)
         self._upkeep = Upkeep(store, self._jobs, merges)
         self._asked: dict[Shard, int] = {}  # offsets up to which somebody needs a seal
-        self._stuck: set[Shard] = set()  # those whose seal keeps failing
+        self._stuck = WeakSet[Shard]()  # those whose seal keeps failing
         self._flushes = 0
         self._wake = trio.Event()
 

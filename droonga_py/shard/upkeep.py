@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import trio
 
@@ -36,9 +37,9 @@ class Upkeep:
         self.working: set[Shard] = set()
         self._store = store
         self._jobs = jobs
-        self._resting: dict[Shard, float] = {}  # until when, after a failure
-        self._next_purge: dict[Shard, float] = {}
-        self._merged: dict[Shard, object] = {}  # the state in which nothing was left to merge
+        self._resting = WeakKeyDictionary[Shard, float]()  # until when, after a failure
+        self._next_purge = WeakKeyDictionary[Shard, float]()
+        self._merged = WeakKeyDictionary[Shard, object]()  # the state with nothing left to merge
 
     def may_start(self, shard: Shard) -> bool:
         if shard in self.working or len(self.working) >= self.at_once:
