@@ -34,7 +34,7 @@ class SmallShard:
 
     def append(self, tags, entries):
         path = Path(self.folder, f"{uuid.uuid4()}.log")
-        head = log.Head(1, self.end, 1, [(tag, 1) for tag in tags], None, False)
+        head = log.Head(1, self.end, 1, [(tag, 1) for tag in tags], None)
         (size,) = log.append(self.log_id, path, 0, [(head, b"".join(entries))])
         self.tail.append(LogRange(self.log_id, str(path), 0, size))
         self.end += len(entries)

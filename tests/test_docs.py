@@ -18,6 +18,7 @@ from tests.nodes import PATIENCE, eventually
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PLUGIN = re.compile(r"^@(droonga\.|hookimpl|adapter|function)", re.MULTILINE)
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 TESTED_ELSEWHERE = ("command-line", "client")
 WITH_EXAMPLES = [p for p in PAGES if BLOCK.search(p.read_text()) and p.stem not in TESTED_ELSEWHERE]
@@ -71,7 +72,7 @@ class Reader:
         assert self.node.call("system.status")["problems"] == []
 
     def python(self, text):
-        if "droonga_py.plugin" not in text:
+        if not PLUGIN.search(text):
             before = self.node.count()
             self.run([sys.executable, "-c", text])
             eventually(lambda: self.node.count() > before)
@@ -94,7 +95,7 @@ def test_examples(page, start_node, tmp_path):
     plugins = tmp_path / "plugins"
     plugins.mkdir()
     for number, (language, text) in enumerate(blocks):
-        if language == "python" and "droonga_py.plugin" in text:
+        if language == "python" and PLUGIN.search(text):
             (plugins / f"example{number}.py").write_text(text)
     catalog = (ROOT / "catalog.yaml").read_text()
     reader = Reader(start_node(catalog.replace("[plugins]", f"[{plugins}]")))

@@ -12,6 +12,7 @@ import trio
 
 from droonga_py.catalog.checking import Checker
 from droonga_py.catalog.schema import DEFAULT_CATALOG, Catalog, Dataset
+from droonga_py.model.errors import InvalidRequest
 from droonga_py.model.messages import Caller, Role
 from droonga_py.model.values import Record
 from droonga_py.node.check import prepare
@@ -100,6 +101,8 @@ class RunningNode:
 
     async def define(self, name: str, dataset: Dataset) -> None:
         Checker("out").dataset_name(name)
+        if name in self._store.state.layouts and name not in self.catalog.datasets:
+            raise InvalidRequest(f"{name} is out of service, but still holds its data")
         await self.change_catalog(
             lambda old: msgspec.structs.replace(old, datasets={name: dataset} | old.datasets), "out"
         )

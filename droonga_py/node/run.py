@@ -72,6 +72,7 @@ async def _run(settings: Settings, folder: DataFolder) -> None:
             listening = ", ".join(f"{one.name} on {one.address}" for one in node.flag_inputs)
             logger.info("node %s is ready: %s, data in %s", node.name, listening, settings.data)
             gc.freeze()
+            gc.set_threshold(50_000)  # a run of messages makes many objects, and few cycles
             await anext(signals)
             logger.info("stopping")
 

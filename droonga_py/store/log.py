@@ -10,6 +10,7 @@ import logging
 import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,7 +27,8 @@ logger = logging.getLogger(__name__)
 _MAGIC = b"\xc1DRL"  # 0xc1 starts no msgpack value
 _PREFIX = struct.Struct("<4sIIQ")
 _MAX_BUFFERS = 1024  # IOV_MAX
-_CARRIED = ("tags", "receipt", "arrival", "keys", "follow", "emits", "reply", "subject")
+_CARRIED = ("arrival", "tags", "receipt", "keys", "follow", "emits", "reply", "subject")
+_carried = attrgetter(*_CARRIED)  # in the order of a Head's fields
 
 
 class Head(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, tag="events"):
@@ -37,19 +39,18 @@ class Head(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, tag
     arrival: int
     tags: list[tuple[str, int]]
     receipt: bytes | None
-    strays: bool  # some events have several values in the hash field, so no one shard is theirs
     keys: list[str] | None = None
     follow: Follow | None = None
     emits: tuple[Emit, ...] = ()
     reply: bytes | None = None
     subject: str | None = None
+    strays: bool = False  # some events have several values in the hash field, so no one shard
     erases: bytes | None = None  # the offsets that a delete resolved, encoded as tombstones
     clears: bool = False  # no earlier record of a keyed shard counts any more
 
     @classmethod
     def of(cls, batch: Batch, epoch: int, offset: int, **rest: Any) -> Self:
-        carried = {name: getattr(batch, name) for name in _CARRIED}
-        return cls(epoch, offset, **carried, **rest)
+        return cls(epoch, offset, *_carried(batch), **rest)
 
     @property
     def count(self) -> int:

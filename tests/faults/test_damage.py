@@ -103,7 +103,7 @@ def test_a_lost_file_takes_its_shard_out_of_service(node, name):
     if name == "manifest.db":
         path.unlink()
     else:  # as if it were the second file, and the first were gone
-        head = log.Head(1, 10, time.time_ns(), [("app", 1)], None, False)
+        head = log.Head(1, 10, time.time_ns(), [("app", 1)], None)
         log.append(
             int(folder.name, 16), path.with_name(log.file_name(10)), 0, [(head, b"\x92\0\x80")]
         )
@@ -158,7 +158,7 @@ def test_errors_expire_after_seven_days(node):
     node.kill()
     records = [
         (
-            log.Head(1, n, time.time_ns() - age * UNITS["d"], [("droonga.error", 1)], None, False),
+            log.Head(1, n, time.time_ns() - age * UNITS["d"], [("droonga.error", 1)], None),
             pack([None, {"age": age}]),
         )
         for n, age in enumerate([30, 8, 6, 0])

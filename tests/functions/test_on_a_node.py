@@ -164,7 +164,6 @@ def test_out_needs_the_write_role(start_node, catalog):
         assert client.call("collect", body, token="w" * 16)["written"] == 0
 
 
-@pytest.mark.xfail(reason="Node.define puts such a dataset back in service", strict=True)
 def test_out_spares_a_dataset_that_is_out_of_service(start_node, catalog):
     node = start_node(catalog)
     node.call("add", {"records": [{"key": "ann"}]}, "users")

@@ -18,7 +18,7 @@ payloads = st.lists(st.binary(max_size=60) | st.just(b"\xc1DRL" * 9), min_size=2
 
 def write(path, contents, log_id=LOG):
     """The records, and where each ends."""
-    records = [(log.Head(1, n, 5, [("a", 1)], None, False), c) for n, c in enumerate(contents)]
+    records = [(log.Head(1, n, 5, [("a", 1)], None), c) for n, c in enumerate(contents)]
     return records, list(itertools.accumulate(log.append(log_id, path, 0, records)))
 
 
