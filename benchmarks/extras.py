@@ -5,6 +5,7 @@ connection, as one application would. With fluent-logger the sender's own encodi
 since that is what an application pays.
 """
 
+import gc
 import json
 import logging
 import socket
@@ -98,8 +99,9 @@ def other_ways_in(
 def through_adapters(
     new_folder: Callable[[], AbstractContextManager[Path]], cache: Path, count: int, seed: int
 ) -> dict[str, Ingest]:
-    """`Client.emit` of each event. The sender's decoding of its cache is on the clock as well."""
+    """`Client.emit` of each event, from memory. The client's encoding is on the clock."""
     prepared = Prepared(cache, min(count, _SMALL_RUN), seed, [payloads.packed_forward])
+    stream = _in_memory(prepared)
     results = {}
     for name, adapter in _ADAPTERS.items():
         log.info("%s: %s", Droonga.name, name)
@@ -107,7 +109,7 @@ def through_adapters(
             node = Droonga(folder)
             node.configure(plugin=bool(adapter), adapter=adapter)
             with node.running():
-                send = partial(_emit_acked, node, prepared.chunks(payloads.packed_forward))
+                send = partial(_emit_acked, node, stream)
                 results[name] = ingest(node, prepared.answers, send)
                 right = node.count("(slow:true latency_ms:>100) OR (slow:false latency_ms:<=100)")
                 if adapter and right != prepared.answers.events:
@@ -115,11 +117,18 @@ def through_adapters(
     return results
 
 
-def _emit_acked(node: Droonga, chunks: Iterator[bytes]) -> None:
+def _in_memory(prepared: Prepared) -> list[Event]:
+    stream = []
+    for chunk in prepared.chunks(payloads.packed_forward):
+        stream += payloads.unpack_forward(chunk)
+        gc.freeze()  # or the collector would walk this input again and again, on the clock too
+    return stream
+
+
+def _emit_acked(node: Droonga, stream: list[Event]) -> None:
     with node.client() as client:
-        for chunk in chunks:
-            for nanoseconds, record in payloads.unpack_forward(chunk):
-                client.emit(payloads.TAG, record, nanoseconds)
+        for nanoseconds, record in stream:
+            client.emit(payloads.TAG, record, nanoseconds)
 
 
 def _send_unacked(node: Droonga, chunks: Iterator[bytes]) -> None:

@@ -4,6 +4,7 @@ Each write is answered only once it is synced. Records are made before the clock
 them and decoding the replies is on it. Every answer is checked.
 """
 
+import gc
 import logging
 import random
 import statistics
@@ -53,6 +54,7 @@ def measure_keyed(folder: Path, count: int, seed: int) -> Keyed:
     ]
     latest = {record["id"]: record for record in records}
     wanted = rng.choices(keys, k=len(keys) // 10)
+    gc.freeze()  # keeps the collector off this input
     node = Droonga(folder)
     node.configure(plugin=True, users={"key": "id"}, visits={"key": "id"})
     with node.running(), node.client() as client:
