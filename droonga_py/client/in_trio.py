@@ -21,6 +21,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _READ_BYTES = 256 * KIB
+_EMITS_A_TURN = 64
 
 
 @contextlib.asynccontextmanager
@@ -86,7 +87,15 @@ class AsyncClient:
         await self._run(steps.connect(self._session))
 
     async def emit(self, tag: str, record: Record | str, time: wire.Moment = None) -> None:
-        await self._run(steps.emit(self._session, tag, wire.entry(record, time)))
+        entry = wire.entry(record, time)
+        await trio.lowlevel.checkpoint_if_cancelled()
+        # A turn of the scheduler costs more than an event, so a run of them takes only some.
+        if self._session.batcher.events % _EMITS_A_TURN and steps.emit_now(
+            self._session, tag, entry
+        ):
+            self._ring()
+        else:
+            await self._run(steps.emit(self._session, tag, entry))
 
     async def flush(self) -> None:
         await self._run(steps.flush(self._session))

@@ -39,9 +39,8 @@ class Link:
                 self._ring()
 
     def emit(self, tag: str, entry: bytes) -> None:
-        with self._lock:  # the usual case, without the cost of a generator
-            if self.session.has_room() and not self.session.is_closed:
-                self.session.emit(tag, entry, time.monotonic())
+        with self._lock:
+            if steps.emit_now(self.session, tag, entry):
                 self._ring()
                 return
         self.run(steps.emit(self.session, tag, entry))

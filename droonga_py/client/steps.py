@@ -42,6 +42,14 @@ def connect(session: Session) -> Steps:
         raise session.unreachable()
 
 
+def emit_now(session: Session, tag: str, entry: bytes) -> bool:
+    """The usual case, without the cost of a generator. False if it takes `emit`."""
+    if session.is_closed or not session.has_room():
+        return False
+    session.emit(tag, entry, time.monotonic())
+    return True
+
+
 def emit(session: Session, tag: str, entry: bytes) -> Steps:
     yield session.has_room
     session.emit(tag, entry, time.monotonic())

@@ -104,3 +104,26 @@ async def test_a_cancelled_message_holds_up_no_other():
                 tasks.cancel_scope.cancel()
             with connection:
                 assert await trio.to_thread.run_sync(connection.recv, 1) == b""
+
+
+def test_clients_that_increment_one_key_through_a_kill_see_each_total_once(connect, start_node):
+    node, stop = start_node("datasets: {users: {key: id}}"), threading.Event()
+
+    def increment(client):
+        totals = []
+        while not stop.is_set():
+            totals.append(client.update("users", "ada", increment={"n": 1})["n"])
+        return totals
+
+    def total():
+        return (node.call("find", {"keys": ["ada"]}, "users")["records"][0] or {"n": 0})["n"]
+
+    with ThreadPoolExecutor(8) as pool:
+        clients = [pool.submit(increment, connect(node.forward)) for _ in range(8)]
+        try:
+            eventually(lambda: total() > 100)
+            node.kill()
+            node.start()
+        finally:
+            stop.set()
+    assert sorted(n for client in clients for n in client.result()) == list(range(1, total() + 1))

@@ -10,11 +10,9 @@ import json
 import sys
 
 from droonga_py.cli.arguments import Parser
-from droonga_py.cli.client import GRACE_S, call
+from droonga_py.cli.client import GRACE_S, LONGEST_TIMEOUT_S, call
 from droonga_py.cli.exits import BadInput, Exit
 from droonga_py.cli.output import for_people, write_json
-
-_DEFAULT_TIMEOUT_S = 30
 
 
 def configure(parser: Parser) -> None:
@@ -32,16 +30,13 @@ def run(args: argparse.Namespace) -> Exit:
         body = json.loads(sys.stdin.buffer.read() if args.body == "-" else args.body)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"the body is not JSON: {error}") from None
-    timeout_s = body.get("timeout") if isinstance(body, dict) else None
-    if not (isinstance(timeout_s, int | float) and 0 < timeout_s <= 3600):
-        timeout_s = _DEFAULT_TIMEOUT_S
     reply = call(
         args.http,
         args.type,
         body,
         dataset=args.dataset,
         idempotencyKey=args.idempotency_key,
-        timeout_s=timeout_s + GRACE_S,
+        timeout_s=LONGEST_TIMEOUT_S + GRACE_S,  # the node holds each type to its own
     )
     if for_people(args.json):
         print(json.dumps(reply, indent=2))
