@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import trio
 
 from droonga_py.catalog.schema import ERRORS
-from droonga_py.model.errors import DroongaError
+from droonga_py.model.errors import DroongaError, Timeout
 from droonga_py.model.events import ERROR_TAG, batches_of
 from droonga_py.model.values import Record, pack
 from droonga_py.shard.store import Store
@@ -14,6 +14,7 @@ from droonga_py.store.sources import LogRange
 from droonga_py.workers.pool import Pool
 
 JOBS = "droonga_py.columns.jobs"
+_TRY_SECONDS = 300
 
 
 async def find_culprit(
@@ -23,7 +24,10 @@ async def find_culprit(
 
     async def failure(offsets: Sequence[int]) -> DroongaError | None:
         try:
-            await pool.call(f"{JOBS}:try_decoding", ranges, offsets)
+            with trio.fail_after(_TRY_SECONDS):
+                await pool.call(f"{JOBS}:try_decoding", ranges, offsets)
+        except trio.TooSlowError:
+            return Timeout(f"decoding it took more than {_TRY_SECONDS} s")
         except DroongaError as error:
             return error
         return None

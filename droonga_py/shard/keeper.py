@@ -163,7 +163,8 @@ class Keeper:
 
     def _has_spare_worker(self) -> bool:
         # A seal that keeps failing uses no worker, and must not stop every shard's merges.
-        shards = (s for _, s in self._store.each_shard() if s.files and s not in self._stuck)
+        failing = self.problems
+        shards = (s for _, s in self._store.each_shard() if s.files and ("seal", s) not in failing)
         unsealed = sum(file.weight for shard in shards for file in shard.files if file.closed)
         return bool(self._flushes) or unsealed < self._upkeep.at_once * FILE_WEIGHT * 1.5
 
