@@ -25,10 +25,10 @@ log = logging.getLogger(__name__)
 
 def in_store(system: System, answers: Answers, timings: dict[str, Timing]) -> None:
     """Add the running system's timing, if it can run a user's code."""
-    with system.latency_by_service() as run:
-        if run:
+    with system.latency_by_service() as ways:
+        for way, run in ways.items():
             first, *warm = (_timed(run, answers) for _ in range(1 + MAP_RUNS))
-            timings[system.name] = Timing(first, statistics.median(warm))
+            timings[f"{system.name}: {way}"] = Timing(first, statistics.median(warm))
 
 
 def in_plain_python(file: Path, answers: Answers) -> Timing:

@@ -3,7 +3,7 @@
 import http.client
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,9 +66,9 @@ class System(ABC):
         """Bring the files to their size at rest, without merging them."""
 
     @contextmanager
-    def latency_by_service(self) -> Iterator[Callable[[], dict[str, float]] | None]:
-        """Give a function that sums these with a user's own code, if the store can run that."""
-        yield None
+    def latency_by_service(self) -> Iterator[Mapping[str, Callable[[], dict[str, float]]]]:
+        """Give the store's ways to sum these with a user's own code, by name."""
+        yield {}
 
     @contextmanager
     def running(self) -> Iterator[float]:

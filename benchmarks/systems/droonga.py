@@ -58,17 +58,22 @@ class Droonga(System):
         return Client(f"{HOST}:{self.forward_port}", token="", timeout=TIMEOUT)
 
     @contextmanager
-    def latency_by_service(self) -> Iterator[Callable[[], dict[str, float]]]:
+    def latency_by_service(self) -> Iterator[Mapping[str, Callable[[], dict[str, float]]]]:
         """The plugin is loaded for this alone, so that the other figures are of a plain node."""
 
-        def run() -> dict[str, float]:
-            rows = client.collect(DATASET, map="latency_by_service", reduce="sum", timeout=TIMEOUT)
+        def run(**more: Any) -> dict[str, float]:
+            rows = client.collect(
+                DATASET, map="latency_by_service", reduce="sum", timeout=TIMEOUT, **more
+            )
             return {row["key"]: row["value"] for row in rows}
 
         self.configure(plugin=True)
         with self.client() as client:
             self.wait_until(lambda: client.call("catalog.fetch").get("plugins"), "reloaded", 0.1)
-            yield run
+            yield {
+                "`map` on whole records": run,
+                "`map` with `fields`": lambda: run(fields=["service", "latency_ms"]),
+            }
         self.configure(plugin=False)
 
     def launch(self) -> Server:

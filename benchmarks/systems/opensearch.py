@@ -9,7 +9,7 @@ import json
 import os
 import pwd
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -132,9 +132,13 @@ class OpenSearch(System):
         self.http.call("/logs/_flush", method="POST")
 
     @contextmanager
-    def latency_by_service(self) -> Iterator[Callable[[], dict[str, float]]]:
+    def latency_by_service(self) -> Iterator[Mapping[str, Callable[[], dict[str, float]]]]:
         body = {"size": 0, "track_total_hits": False, "aggs": {"a": {"scripted_metric": _SCRIPTED}}}
-        yield lambda: dict(self.http.call("/logs/_search", body)["aggregations"]["a"]["value"])
+
+        def run() -> dict[str, float]:
+            return dict(self.http.call("/logs/_search", body)["aggregations"]["a"]["value"])
+
+        yield {"scripted metric": run}
 
     def queries(self, needle: str) -> dict[str, Query]:
         average = {"avg": {"field": "latency_ms"}}

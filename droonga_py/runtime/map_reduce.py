@@ -84,7 +84,7 @@ class _Run:
 
     def take(self, frame: Frame) -> None:
         if self._job.map:
-            for events in map_reduce_input.events_in(frame):
+            for events in map_reduce_input.events_in(frame, self._job.fields):
                 with self.calling(self._job.map) as call:
                     self._gather(call, events)
         elif self._job.collect:

@@ -17,7 +17,13 @@ from droonga_py.engine.sources import open_sources
 from droonga_py.model.events import Event
 from droonga_py.model.values import Record
 from droonga_py.query.plans import Selection
-from droonga_py.runtime.arrow_columns import array_in, batch_of, chosen_fields, names_in_frame
+from droonga_py.runtime.arrow_columns import (
+    Field,
+    array_in,
+    batch_of,
+    chosen_fields,
+    names_in_frame,
+)
 from droonga_py.store.sources import ShardView
 
 _RECORDS_AT_ONCE = 512  # they are filled column by column, so they must stay in the CPU's cache
@@ -46,9 +52,12 @@ def batch_in(frame: Frame, fields: Sequence[str] | None) -> pa.RecordBatch:
     return batch_of(frame.column(TIME).plain(), frame.column(TAG).plain(), columns)
 
 
-def events_in(frame: Frame) -> Iterator[list[Event]]:
+def events_in(frame: Frame, fields: Sequence[str] | None = None) -> Iterator[list[Event]]:
     """Most values are in columns that every row has, and those are put in place by loops in C."""
     keys = [key for key in frame.keys if key.part is not Part.EVENT or key in (TIME, TAG)]
+    tops = None if fields is None else _top_level_keys(fields)
+    if tops is not None:
+        keys = [key for key in keys if key.part is not Part.RECORD or key.path[0] in tops]
     columns = dict(zip(keys, frame.columns_for(keys), strict=True))
     times, tags = _objects(columns.pop(TIME)), _objects(columns.pop(TAG))
     full = {
@@ -57,6 +66,8 @@ def events_in(frame: Frame) -> Iterator[list[Event]]:
         if _is_full(key, column, frame.count)
     }
     others = records_of(Table(frame.count, columns))
+    if tops is not None and frame.spilled_kinds:
+        others = [{key: record[key] for key in record.keys() & tops} for record in others]
     # Copying a map that already has the keys is quicker than growing an empty one.
     blank = dict.fromkeys(path[0] for path in full)
     for start in range(0, frame.count, _RECORDS_AT_ONCE):
@@ -65,6 +76,12 @@ def events_in(frame: Frame) -> Iterator[list[Event]]:
         for path, values in full.items():
             _put(_maps_at(maps, path[:-1]), path[-1], values[part].tolist())
         yield list(map(Event, times[part].tolist(), tags[part].tolist(), maps[()]))
+
+
+def _top_level_keys(fields: Sequence[str]) -> set[str]:
+    """Those under which the fields can be: `a.b` is inside `a`, or a key by itself."""
+    names = (Field.parse(field).name.split(".") for field in fields)
+    return {".".join(parts[:end]) for parts in names for end in range(1, len(parts) + 1)}
 
 
 def _is_full(key: Key, column: Column, count: int) -> bool:

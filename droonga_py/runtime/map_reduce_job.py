@@ -27,7 +27,7 @@ class Job:
 
     map: str | None = None
     collect: str | None = None
-    fields: tuple[str, ...] | None = None  # of the batches that `collect` gets
+    fields: tuple[str, ...] | None = None  # the only ones that `map` or `collect` gets
     reduce: str | None = None
     finalize: str | None = None
     sort: tuple[SortKey, ...] = ()

@@ -20,6 +20,10 @@ def total(batch):
     yield batch["_tag"][0], pc.sum(batch["n"])
 
 @droonga.function
+def shown(event):
+    yield repr(sorted(event.record.items())), 1
+
+@droonga.function
 def gather(key, values):
     return set().union(*(value if isinstance(value, set) else {value} for value in values))
 
@@ -107,7 +111,7 @@ def test_rows(node, body, rows):
         ({**BY_PARITY, "out": {"dataset": "../x"}}, 400, "a name starts with"),
         ({**BY_PARITY, "out": {"dataset": "x", "maintain": True}}, 400, "maintain"),
         ({**faulty("twins"), "out": {"dataset": "x"}}, 400, "two rows have the key 1"),
-        (faulty("raise"), 500, "faulty failed at sums.py, line 25: KeyError"),
+        (faulty("raise"), 500, "faulty failed at sums.py, line 29: KeyError"),
         (faulty("exit"), 500, "the function faulty"),
         (faulty("single"), 500, "must yield (key, value), not 7"),
         (faulty("map"), 500, "a key cannot be a dict"),
@@ -173,3 +177,10 @@ def test_out_spares_a_dataset_that_is_out_of_service(start_node, catalog):
     node.catalog.write_text(catalog)
     eventually(lambda: node.ask("search", {}, "users")["statusCode"] == 200)
     assert node.records(dataset="users") == [{"key": "ann"}]
+
+
+def test_fields_narrow_the_records_that_map_gets(start_node, catalog):
+    node = start_node(catalog)
+    node.call("add", {"records": [{"a": {"b": 1}, "a.b": 2, "c": [3], "d": [4], "e": 5}]})
+    (row,) = node.call("collect", {"map": "shown", "reduce": "sum", "fields": ["a.b", "c"]})["rows"]
+    assert row["key"] == repr([("a", {"b": 1}), ("a.b", 2), ("c", [3])])

@@ -73,8 +73,8 @@ def _check_combination(body: CollectBody) -> None:
         raise InvalidRequest("`reduce` goes with a function; built-in values reduce themselves")
     if not isinstance(body.collect, Grouping) and body.reduce is None:
         raise InvalidRequest("a function needs `reduce`: sum, min, max or a function's name")
-    if body.fields is not None and not isinstance(body.collect, str):
-        raise InvalidRequest("`fields` names the columns for a `collect` function")
+    if body.fields is not None and body.map is None and not isinstance(body.collect, str):
+        raise InvalidRequest("`fields` names what a `map` or a `collect` function reads")
 
 
 def _plan(grouping: Grouping, finalize: Finalize) -> CollectPlan:
