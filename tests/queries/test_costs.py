@@ -28,7 +28,7 @@ def test_a_page_does_not_open_the_segments_of_earlier_pages(order, passed, rest)
 
 
 def test_a_page_is_bounded_when_the_hits_are_the_few_large_events():
-    with small_store() as store, mock.patch.object(search, "_PAGE_BYTES", 100_000):
+    with small_store() as store, mock.patch.object(search, "PAGE_BYTES", 100_000):
         (shard,) = store.shards
         for n in range(10):
             records = [{"n": n, "blob": "x" * 40_000}, *[{}] * 100]
