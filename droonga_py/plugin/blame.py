@@ -9,6 +9,7 @@ from droonga_py.model.errors import PluginError, PluginTimeout
 
 # What runs between the node and a plugin's code.
 _PLUMBING = frozenset({"droonga_py", "contextlib", "importlib", "pluggy", "trio"})
+_CAUSE_CHARACTERS = 2000
 
 
 class Hung(BaseException):
@@ -22,7 +23,7 @@ def blame(culprit: str, error: BaseException) -> PluginError:
         for frame, line in traceback.walk_tb(error.__traceback__)
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _PLUMBING
     ]
-    cause = str(error)
+    cause = text_of(error)
     if isinstance(error, SyntaxError) and error.filename and error.lineno and not places:
         places, cause = [(error.filename, error.lineno)], error.msg
     # The innermost line of the outermost file, which is the plugin's and not a library's.
@@ -30,7 +31,15 @@ def blame(culprit: str, error: BaseException) -> PluginError:
     failed = f"{culprit} failed{own[-1] if own else ''}"
     if isinstance(error, Hung):
         return PluginTimeout(f"{failed}: {cause}")
-    return PluginError(f"{failed}: {type(error).__name__}: {cause[:2000]}")
+    return PluginError(f"{failed}: {type(error).__name__}: {cause}")
+
+
+def text_of(error: BaseException) -> str:
+    """The error's message, fit to be sent and stored."""
+    try:
+        return str(error)[:_CAUSE_CHARACTERS].encode(errors="backslashreplace").decode()
+    except Exception:
+        return "(its message cannot be shown)"
 
 
 def first_cause(error: BaseException) -> BaseException:

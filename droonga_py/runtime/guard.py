@@ -6,15 +6,26 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any
 
-from droonga_py.model.errors import DroongaError, InvalidRequest, NotFound
+from droonga_py.model.errors import (
+    Busy,
+    DroongaError,
+    InvalidRequest,
+    NotFound,
+    ShardUnavailable,
+    UnknownDataset,
+)
 from droonga_py.model.limits import MIB
-from droonga_py.plugin.blame import Hung, blame
+from droonga_py.plugin.blame import Hung, blame, text_of
 from droonga_py.plugin.work import Work
+from droonga_py.workers import channel
 
 CALL_SECONDS = 5
 MEMORY_BYTES = 2048 * MIB
 _TICK_SECONDS = 0.5
+# A plugin's own refusals, and the node's passing troubles, which are worth a retry.
+_PASSED_ON = (InvalidRequest, NotFound, ShardUnavailable, Busy)
 
 
 class Watchdog:
@@ -26,10 +37,20 @@ class Watchdog:
 
     def __init__(self, seconds: float) -> None:
         self.step: object = None
-        self.asking = False  # an interruption now would leave the node's answer unread
+        self._asking = 0  # an interruption now would leave the node's answer unread
         self._seconds = seconds
         self._seen: object = None
         self._ticks = 0
+
+    def ask(self, *question: Any) -> Any:
+        """Ask the node. A call that spends its time on this is stopped between two questions."""
+        if self.step is self._seen and self.step is not None:
+            self._check()
+        self._asking += 1
+        try:
+            return channel.ask(*question)
+        finally:
+            self._asking -= 1
 
     def _tick(self, _signal: int, _frame: FrameType | None) -> None:
         if self.step is not self._seen or self.step is None:
@@ -37,9 +58,13 @@ class Watchdog:
             self._arm()
             return
         self._ticks += 1
-        if self.asking:
+        if self._asking:
             self._arm()
-        elif self._ticks * _TICK_SECONDS >= self._seconds:
+        else:
+            self._check()
+
+    def _check(self) -> None:
+        if self._ticks * _TICK_SECONDS >= self._seconds:
             raise Hung(f"it took more than {self._seconds:g} s")
 
     def _arm(self) -> None:
@@ -64,8 +89,10 @@ def watched(seconds: float = CALL_SECONDS) -> Iterator[Watchdog]:
 
 
 def failure_of(work: Work, error: BaseException) -> DroongaError:
-    """What to report when a plugin's call raised `error`. Its own refusals pass as they are."""
-    if type(error) in (InvalidRequest, NotFound):
-        assert isinstance(error, DroongaError)
-        return error
+    """What to report when a plugin's call raised `error`."""
+    if isinstance(error, MemoryError):  # the plugin may still hold what it took
+        channel.retiring.set()
+    for kind in _PASSED_ON:
+        if isinstance(error, kind) and not isinstance(error, UnknownDataset):
+            return kind(text_of(error))  # anew, since the node lacks the plugin's classes
     return blame(f"the {type(work).__name__.lower()} {work.name}", error)

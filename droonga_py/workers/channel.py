@@ -3,6 +3,7 @@
 import os
 import socket
 import struct
+import threading
 from typing import Any
 
 from droonga_py.workers import wire
@@ -13,21 +14,29 @@ class Channel:
         self._socket = socket.socket(fileno=descriptor)
         self._socket.set_inheritable(False)  # a plugin's child would hide this worker's death
         self._incoming = self._socket.makefile("rb")
+        self._turn = threading.Lock()  # a plugin may ask from several threads
+        self._pid = os.getpid()
+        # A forked child's copy would hide it too. Closing would free the number for another file.
+        os.register_at_fork(after_in_child=lambda: os.dup2(0, descriptor, inheritable=False))
 
     def exchange(self, value: Any) -> Any:
         """Send `value`, unless it is None, and wait for the node. Exits once the node has gone."""
+        if os.getpid() != self._pid:  # a plugin's fork, whose result would pass for the next call's
+            os._exit(0)
         try:
-            if value is not None:
-                self._socket.sendall(wire.encode(value))
-            (size,) = wire.LENGTH.unpack(self._incoming.read(wire.LENGTH.size))
-            if len(data := self._incoming.read(size)) == size:
-                return wire.decode(data)
+            with self._turn:
+                if value is not None:
+                    self._socket.sendall(wire.encode(value))
+                (size,) = wire.LENGTH.unpack(self._incoming.read(wire.LENGTH.size))
+                if len(data := self._incoming.read(size)) == size:
+                    return wire.decode(data)
         except (ConnectionError, struct.error):
             pass
         os._exit(0)
 
 
 _opened: list[Channel] = []
+retiring = threading.Event()  # set it, and this worker is replaced after its current call
 
 
 def open_channel(descriptor: int) -> Channel:

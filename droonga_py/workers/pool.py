@@ -78,7 +78,10 @@ class _Worker:
             if not (data := await self.stream.receive_some(MIB // 8)):
                 raise trio.BrokenResourceError
             reply += data
-        return wire.decode(memoryview(reply)[size:])
+        try:
+            return wire.decode(memoryview(reply)[size:])
+        except Exception as error:  # such as an object whose class only the worker has
+            raise WorkerLost(f"a worker's result cannot be read: {error!r}") from None
 
     async def end(self) -> None:
         self.process.kill()
@@ -111,7 +114,7 @@ class Pool:
         async with self._slots:
             worker = await self._take()
             try:
-                result, error = await worker.call(request, answer)
+                result, error, is_spent = await worker.call(request, answer)
             except trio.BrokenResourceError:
                 await worker.end()
                 raise WorkerLost(
@@ -120,8 +123,11 @@ class Pool:
             except BaseException:
                 await worker.end()
                 raise
-            worker.idle_since = trio.current_time()
-            self._idle.append(worker)
+            if is_spent:
+                await worker.end()
+            else:
+                worker.idle_since = trio.current_time()
+                self._idle.append(worker)
         if error:
             raise error
         return result

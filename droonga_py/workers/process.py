@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import pkgutil
 import signal
@@ -11,13 +12,15 @@ import traceback
 from typing import Any
 
 from droonga_py.model.errors import DroongaError, TooLarge
-from droonga_py.workers.channel import open_channel
+from droonga_py.workers.channel import open_channel, retiring
 
 
 def main(descriptor: int, niceness: int, modules: list[str]) -> None:
     # A service manager signals every process; it is for the node to end its workers, in order.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.nice(niceness)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a worker never exits in a way that flushes
+        sys.stdout.reconfigure(line_buffering=True)
     threading.Thread(target=_exit_with_node, daemon=True).start()
     for module in modules:
         importlib.import_module(module)
@@ -26,7 +29,7 @@ def main(descriptor: int, niceness: int, modules: list[str]) -> None:
     channel = open_channel(descriptor)
     call = channel.exchange(None)
     while True:
-        call = channel.exchange(_outcome(*call))
+        call = channel.exchange((*_outcome(*call), retiring.is_set()))
 
 
 def _exit_with_node() -> None:
