@@ -12,7 +12,7 @@ from droonga_py.builtin import PLUGINS
 from droonga_py.catalog.checking import Checker
 from droonga_py.catalog.file import CatalogFile, read_bytes
 from droonga_py.catalog.schema import Catalog
-from droonga_py.model.errors import CatalogError, PluginError, WorkerLost
+from droonga_py.model.errors import CatalogError, PluginError, WorkerLost, suggestion
 from droonga_py.plugin.blame import first_cause
 from droonga_py.plugin.bundle import Bundle, Offer
 from droonga_py.plugin.code import Code, read_code
@@ -63,6 +63,7 @@ async def prepare(
         loaded = load_builtins(bundle, checker, earlier)
         return Setup.of(bundle, loaded.offers(), loaded.registry, checker)
     offers = await _inspect(pool, bundle, checker)
+    _check_adapted_types(offers, checker)
     own = {offer.plugin for offer in offers if offer.kind in _RUN_IN_THE_NODE}
     load = functools.partial(
         Registry,
@@ -93,6 +94,15 @@ async def _inspect(pool: Pool, bundle: Bundle, checker: Checker) -> list[Offer]:
             raise
         cause = death_of(f"the plugin {plugin}", error) if isinstance(error, WorkerLost) else error
         raise BrokenPlugin(str(checker.fault(("plugins",), str(cause))), plugin) from None
+
+
+def _check_adapted_types(offers: list[Offer], checker: Checker) -> None:
+    """An adapter for a misspelt type would never run, and nothing would say so."""
+    types = {offer.name for offer in offers if offer.kind in ("command", "handler")}
+    for offer in offers:
+        if offer.adapts is not None and offer.adapts not in types:
+            cause = f"{offer} has an unknown type {offer.adapts!r}{suggestion(offer.adapts, types)}"
+            raise BrokenPlugin(str(checker.fault(("plugins",), cause)), offer.plugin)
 
 
 def check_catalog(path: Path) -> Catalog:

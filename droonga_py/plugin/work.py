@@ -5,7 +5,7 @@ import typing
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from inspect import signature
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction, signature
 from typing import Any, Literal, TypeVar, overload
 
 import msgspec
@@ -43,6 +43,7 @@ class Call(msgspec.Struct):
     body: Any
     id: str | int | None = None
     hops: int = 0
+    spread: int = 1  # as an Emit's
 
 
 class Reply(msgspec.Struct):
@@ -58,6 +59,18 @@ class Work:
 
     name: str
     run: Callable[..., Any]
+
+    def __post_init__(self) -> None:
+        if iscoroutinefunction(self.run) or isasyncgenfunction(self.run):
+            raise TypeError(f"{self.name} is async; write a plain def, which runs in a worker")
+
+    def _check_takes(self, *arguments: str) -> None:
+        given = dict.fromkeys(self.parameters & {"settings", "dataset"})
+        try:
+            signature(self.run).bind(*arguments, **given)
+        except TypeError:
+            wanted = ", ".join(arguments)
+            raise TypeError(f"{self.name} must take ({wanted}), and may take settings") from None
 
     @cached_property
     def parameters(self) -> frozenset[str]:
@@ -80,6 +93,10 @@ class Adapter(Work):
     type: str | None = None  # of the messages or replies that it adapts
     fields: tuple[str, ...] | None = None  # the columns of an Arrow batch; None for all
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_takes(self.form.name.lower())
+
 
 @dataclass(frozen=True)
 class Handler(Work):
@@ -91,6 +108,12 @@ class Handler(Work):
     role: Role = Role.WRITE
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_takes("message", "context")
+        if isgeneratorfunction(self.run):
+            raise TypeError(f"{self.name} yields; a handler returns the body of its reply")
+        if self.reduce is not None and (self.route != "all" or not callable(self.reduce)):
+            raise TypeError('reduce is a function, and goes with route="all"')
         if self.route not in typing.get_args(Routing):
             raise ValueError(f"route must be key, all or any, and not {self.route!r}")
 
