@@ -52,6 +52,7 @@ class Emit(msgspec.Struct, frozen=True, array_like=True):
     dataset: str | None
     body: bytes  # packed
     hops: int
+    spread: int = 1  # the product, over its hops, of how many calls each one started
 
 
 class Follow(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -5,6 +5,8 @@ runs again, so no lock is held on a shard while a plugin runs.
 """
 
 import itertools
+import math
+import os
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +24,7 @@ from droonga_py.model.errors import (
 )
 from droonga_py.model.events import Batch, Emit, receipt_for, runs
 from droonga_py.model.fields import key_text
+from droonga_py.model.messages import Role
 from droonga_py.model.values import pack, unpack
 from droonga_py.plugin.bundle import Offer
 from droonga_py.plugin.results import STORE, Effects
@@ -50,7 +53,9 @@ class _Placed:
     key: str | None
     receipt: bytes | None
     runs: int = 0
+    is_suspect: bool = False  # a worker died in its turn
     reply: bytes = b""
+    is_travelling: bool = False  # it has committed, and its writes to other shards have not
 
 
 class Calls:
@@ -77,24 +82,31 @@ class Calls:
         placed = {job: list(self._place(job)) for job in jobs}
         waiting = [call for calls in placed.values() for call in calls]
         keys = {(self._name, call.key) for call in waiting if call.key is not None}
+        # Nobody can send an emit again, so it waits out a full disk or a slow call.
+        patience = math.inf if self._write.internal else _WAIT_SECONDS
         try:
-            with trio.move_on_after(_WAIT_SECONDS) as waited:
+            with trio.move_on_after(patience) as waited:
+                # The outboxes may be full of emits for these keys, so wait before holding them.
+                await self._wait_for_room(waiting, internal=self._write.internal)
                 async with claims.holding(keys):
                     while waiting := [c for c in waiting if not (c.reply or c.job.error)]:
-                        waited.relative_deadline = _WAIT_SECONDS
-                        if turn := list(filter(self._is_new, waiting[: self._turn_calls])):
+                        waited.relative_deadline = patience
+                        size = 1 if waiting[0].is_suspect else self._turn_calls
+                        if turn := list(filter(self._is_new, waiting[:size])):
                             await self._turn(turn)
             failure: DroongaError = Timeout(f"the call waited more than {_WAIT_SECONDS} s")
         except DroongaError as error:
             failure = error
         for call in waiting:
-            if not call.reply and call.job.error is None:
+            if (call.is_travelling or not call.reply) and call.job.error is None:
                 call.job.error = failure
         for job in unfailed(jobs):
             await self._reply(job, [unpack(call.reply) for call in placed[job]])
 
     def _place(self, job: Job) -> Iterator[_Placed]:
         key, body = None, job.message.body
+        if self._handler.route == "all":  # so that a replay skips the shards that succeeded
+            job.key = job.key or os.urandom(16)
         receipt = job.key and receipt_for(job.key + self._purpose, 0)
         shards = self._dataset.generations[-1].shards
         if self._handler.route == "all":
@@ -118,28 +130,47 @@ class Calls:
             self._write.include(call.shard, end)
         return not call.reply
 
+    async def _wait_for_room(self, calls: list[_Placed], *, internal: bool) -> None:
+        shards, patient = list({call.shard for call in calls}), self._write.patient
+        await self._intake.store.wait_for_room(shards, patient=patient, internal=internal)
+
     async def _turn(self, calls: list[_Placed]) -> None:
-        is_keyed, scoped = self._dataset.settings.key is not None, self._handler.route == "all"
-        known = {c.key: c.shard.get(c.key) for c in calls if is_keyed and c.key is not None}
-        asked = [(call.job.as_call(), call.shard.id if scoped else None) for call in calls]
         try:
-            function = f"{RUNTIME}.handling:run_calls"
-            outcomes = await self._workers.call(function, asked, known, answer=self._answer)
+            outcomes = await self._run_in_worker(calls)
         except WorkerLost as lost:
-            self._turn_calls = max(len(calls) // 2, 1)
-            if len(calls) == 1:
-                calls[0].runs += 1
-                if calls[0].runs > 1:  # once can be a kill from outside
-                    calls[0].job.error = death_of(self._handler, lost)
+            if calls[0].is_suspect:  # it ran alone; the first time can be a kill from outside
+                calls[0].job.error = death_of(self._handler, lost)
+            for call in calls:
+                call.is_suspect = True
             return
-        self._turn_calls = min(2 * self._turn_calls, _TURN_CALLS)
-        shards, write = list({call.shard for call in calls}), self._write
-        await self._intake.store.wait_for_room(
-            shards, patient=write.patient, internal=write.internal
-        )
+        self._turn_calls = min(2 * len(outcomes), _TURN_CALLS)
+        await self._wait_for_room(calls, internal=True)
         if self._intake.store.dataset(self._name or ERRORS).shards != self._dataset.shards:
             raise Busy(f"the shards of {self._name} changed during the call; send it again")
+        if abroad := self._commit_in_order(calls, outcomes):
+            # So that a query after the reply sees all of the call's writes to its dataset.
+            await self._write.committed()
+            onward = RoutedWrite(self._intake, patient=self._write.patient, internal=True)
+            for emit, key in abroad:
+                await store_emitted(onward, emit, key)
+            await onward.committed()
+            for call in calls:
+                call.is_travelling = False
+
+    async def _run_in_worker(self, calls: list[_Placed]) -> list[Effects | DroongaError]:
+        is_keyed, scoped = self._dataset.settings.key is not None, self._handler.route == "all"
+        async with self._workers.shares[self._handler.name]:
+            known = {c.key: c.shard.get(c.key) for c in calls if is_keyed and c.key is not None}
+            asked = [(call.job.as_call(), call.shard.id if scoped else None) for call in calls]
+            function = f"{RUNTIME}.handling:run_calls"
+            return list(await self._workers.call(function, asked, known, answer=self._answer))
+
+    def _commit_in_order(
+        self, calls: list[_Placed], outcomes: list[Effects | DroongaError]
+    ) -> list[tuple[Emit, bytes]]:
+        """Stops at the first call that must run again. Returns the writes for other shards."""
         abroad: list[tuple[Emit, bytes]] = []
+        travelling: set[str] = set()  # keys that those writes would overwrite later
         receipts = set()
         for call, outcome in zip(calls, outcomes, strict=False):
             if call.receipt and (call.shard, call.receipt) in receipts:
@@ -147,17 +178,18 @@ class Calls:
             receipts.add((call.shard, call.receipt))
             if isinstance(outcome, DroongaError):
                 call.job.error = outcome
-            elif self._is_current(outcome):
-                abroad += self._commit(call, outcome)
-            else:
+            elif travelling and any(key in travelling for key, _, _ in outcome.writes):
+                break
+            elif not self._is_current(outcome):
                 call.runs += 1
                 if call.runs >= _MAX_RUNS:
                     call.job.error = Busy("the records that the call reads keep changing")
                 break
-        if abroad:  # so that a query after the reply sees all of the call's writes to its dataset
-            await write.committed()
-            for emit, key in abroad:
-                await store_emitted(write, emit, key)
+            elif sent := self._commit(call, outcome):
+                abroad += sent
+                call.is_travelling = True
+                travelling.update(key for key, _, _ in outcome.writes if key is not None)
+        return abroad
 
     def _is_current(self, effects: Effects) -> bool:
         for key, seen in effects.reads.items():
@@ -208,6 +240,11 @@ class Calls:
             return shard.get(parts[0])
         if question == "run":
             type, dataset, body, shard_id = parts
+            if str(dataset).startswith("_") and self._handler.role is not Role.ADMIN:
+                raise Forbidden(f'only a handler with role="admin" reads {dataset}')
+            for shard in self._dataset.shards if dataset == self._name else ():
+                if not shard.failure:  # the key's last call may have come by another connection
+                    self._write.include(shard, shard.end)
             await self._write.committed()
             return await self._query(type, dataset, unpack(body), shard_id)
         return None

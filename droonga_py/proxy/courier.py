@@ -72,7 +72,7 @@ class Courier:
                 yield emit, key
                 continue
             request = {"type": emit.type, "dataset": emit.dataset, "body": unpack(emit.body)}
-            job = Job(request, NODE, key, emit.hops)
+            job = Job(request, NODE, key, emit.hops, emit.spread)
             if emit.hops > MAX_HOPS:
                 job.error = InvalidRequest(f"emits stop at {MAX_HOPS} hops")
             elif (emit.dataset or "").startswith("_"):
@@ -82,8 +82,10 @@ class Courier:
                 job.error = InvalidRequest(f"a handler cannot emit {emit.type}, only {known}")
             yield job
         if item.batch.follow:
+            router = self._intake.version.router
             for request, key in zip(followed(item.batch, item.batch.follow), keys, strict=False):
-                yield Job(request, NODE, key)
+                whole = router.keeps_whole(request["body"]["tag"])
+                yield Job(request, NODE, key, is_kept_whole=whole)
 
     async def _send(self, jobs: list[Job]) -> None:
         await self._dispatcher.run_all(jobs, internal=True)

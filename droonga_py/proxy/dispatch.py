@@ -96,10 +96,14 @@ class Dispatcher:
         job.message = message
         setup = self.setup
         known = setup.registry.commands.get(message.type) or setup.handlers.get(message.type)
-        is_system = (message.dataset or "").startswith("_")
-        self.access.check(job.caller, Role.ADMIN if is_system else known.role if known else None)
+        self._check_dataset(job)
+        self.access.check(job.caller, known.role if known else None)
         if known is None:
             raise self._unknown(message.type)
+
+    def _check_dataset(self, job: Job) -> None:
+        if (job.message.dataset or "").startswith("_"):
+            self.access.check(job.caller, Role.ADMIN)
 
     def _unknown(self, type: str) -> UnknownType:
         types = [*self.setup.registry.commands, *self.setup.handlers]
@@ -125,6 +129,7 @@ class Dispatcher:
     async def _run_command(self, command: Command[Any], job: Job, write: RoutedWrite) -> None:
         message = job.message
         try:  # checking the body can run a plugin's code too
+            self._check_dataset(job)  # again, since an adapter may have changed it
             body = convert({} if message.body is None else message.body, command.body, "the body")
             with trio.move_on_after(body.timeout):
                 if not command.pipelined:
@@ -157,11 +162,12 @@ class Dispatcher:
         assert job.error is not None
         record: Record = {"name": job.error.name, "reason": str(job.error)}
         request, router = job.request, self._intake.version.router
-        if isinstance(request, dict) and router.keeps_whole(dataset=request.get("dataset")):
+        whole = job.is_kept_whole and isinstance(request, dict)
+        if whole and router.keeps_whole(dataset=request.get("dataset")):
             record["request"] = self.access.without_secrets(request)
             # A replay runs as a writer, so it must not be open to a caller who was not one.
             if job.is_replayable and self.access.allows(job.caller, Role.WRITE):
-                record["replay"] = {"key": job.key and job.key.hex(), "hops": job.hops}
+                record["replay"] = {"key": job.key and job.key.hex()}
         return record
 
 

@@ -16,11 +16,13 @@ class Job:
     caller: Caller
     key: bytes | None = None  # the same when it is sent again
     hops: int = 0
+    spread: int = 1
     shard: str | None = None  # the only one that a query may ask
     message: Message = UNREAD
     result: Any = None
     error: DroongaError | None = None
     is_replayable: bool = True
+    is_kept_whole: bool = True  # in `_errors`, unless its dataset says otherwise
 
     def __post_init__(self) -> None:
         token = self.request.get("token") if isinstance(self.request, dict) else None
@@ -30,7 +32,7 @@ class Job:
     def as_call(self) -> Call:
         message = self.message
         body = {} if message.body is None else message.body
-        return Call(message.type, message.dataset, body, message.id, self.hops)
+        return Call(message.type, message.dataset, body, message.id, self.hops, self.spread)
 
     @property
     def outcome(self) -> Any:

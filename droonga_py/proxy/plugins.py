@@ -1,7 +1,10 @@
 """The node's side of running plugins' code in workers."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
+
+import trio
 
 from droonga_py.plugin.bundle import Offer
 from droonga_py.plugin.setup import Setup
@@ -18,6 +21,10 @@ class PluginWorkers:
         self.setup = setup
         self.size = pool.size
         self._pool = pool
+        # By handler: one that hangs in every call still leaves a worker to the others.
+        self.shares = defaultdict[str, trio.Semaphore](
+            lambda: trio.Semaphore(max(pool.size - 1, 1))
+        )
 
     @property
     def functions(self) -> Mapping[str, Offer]:

@@ -3,6 +3,8 @@
 import time
 from typing import Any
 
+import msgspec
+
 from droonga_py.catalog.schema import Dataset
 from droonga_py.model.errors import DroongaError, InvalidRequest
 from droonga_py.model.events import Batch, Emit, Event, decode_entry, pack_entry
@@ -15,14 +17,20 @@ from droonga_py.plugin.work import Call
 from droonga_py.runtime.adapting import Packed, Stage, packed
 from droonga_py.runtime.guard import Watchdog, failure_of, watched
 from droonga_py.runtime.loaded import Loaded
-from droonga_py.workers.channel import ask
+from droonga_py.workers.channel import retiring
 
 MAX_EMITS = 1000
+_MAX_SPREAD = 2**17  # the hop limit alone would let ten emits a call become 10**16 calls
 _MAX_EFFECT_BYTES = 32 * MIB
 _TURN_SECONDS = 0.5  # then the finished calls go back, so that they do not wait for slow ones
 _NIL = pack(None)
+_LEAVES = (STORE, "add", "update", "delete")  # emits that emit nothing themselves
 
 Known = dict[str, bytes | None]  # packed records, by key
+
+
+class _Postponed(BaseException):
+    """Ends a call whose query would miss what the calls before it in this turn wrote."""
 
 
 def run_calls(
@@ -34,22 +42,27 @@ def run_calls(
     """
     handler = loaded.handlers[calls[0][0].type]
     outcomes: list[Effects | DroongaError] = []
-    deadline, size = time.monotonic() + _TURN_SECONDS, 0
+    deadline, size, is_behind = time.monotonic() + _TURN_SECONDS, 0, False
     with watched() as watchdog:
         for call, shard in calls:
             context = watchdog.step = CallContext(loaded, call, shard, known, watchdog)
+            context.is_behind = is_behind
             try:
                 if handler.work.body is not None:
                     call.body = convert(call.body, handler.work.body, "the body")
                 context.effects.reply = context.counted(pack(handler.call(call, context)))
+                outcome: Effects | DroongaError = context.finished()
                 watchdog.step = None
                 known |= context.written
-                outcomes.append(context.effects)
+                is_behind = is_behind or bool(context.effects.writes)
             except BaseException as error:
                 watchdog.step = None
-                outcomes.append(failure_of(handler.work, error))
+                outcome = failure_of(handler.work, error)
+            if context.is_postponed:  # whatever the handler made of the exception
+                break
+            outcomes.append(outcome)
             size += context.size
-            if time.monotonic() > deadline or size > _MAX_EFFECT_BYTES:
+            if time.monotonic() > deadline or size > _MAX_EFFECT_BYTES or retiring.is_set():
                 break
     return outcomes
 
@@ -73,9 +86,12 @@ class CallContext:
         self.effects = Effects({}, [], [])
         self.written: Known = {}
         self.size = 0
+        self.is_behind = False  # the node has yet to see writes that come before this call
+        self.is_postponed = False
         self._loaded = loaded
         self._name = call.dataset
         self._hops = call.hops
+        self._spread = call.spread
         self._shard = shard
         self._known = known
         self._watchdog = watchdog
@@ -95,7 +111,7 @@ class CallContext:
             record = self.written[text]
         else:
             if text not in self._known:
-                self._known[text] = self._ask("get", text)
+                self._known[text] = self._watchdog.ask("get", text)
             record = self.effects.reads[text] = self._known[text]
         return None if record is None else dict(unpack(record))
 
@@ -117,7 +133,7 @@ class CallContext:
         for event, entry in self._adapted(str(self._name), records, tag):
             key = None
             if field is not None:
-                if (key := key_text(lookup(event.record, field))) is None:
+                if (key := _key_text(lookup(event.record, field))) is None:
                     raise InvalidRequest(f"a record needs its key {field!r}: one text or number")
                 self.written[key] = bytes(decode_entry(entry).record)
             self.effects.writes.append((key, event.tag, entry))
@@ -133,25 +149,34 @@ class CallContext:
     def emit(self, type: str, *, dataset: str | None = None, body: Any = None) -> None:
         if len(self.effects.emits) == MAX_EMITS:
             raise ValueError(f"a call can emit {MAX_EMITS} messages at most")
-        target = self._name if dataset is None else str(dataset)
+        target = self._name if dataset is None else str(_plain(dataset))
         if type == STORE or not isinstance(type, str):
             raise ValueError(f"{type!r} is not a type of message")
         if type == "add" and target in self._loaded.dataset_adapters:
-            # Adapted here, since an emit is on disk before it is delivered.
-            if (
-                not isinstance(body, dict)
-                or not isinstance(body.get("records"), list)
-                or body.keys() - {"records", "tag"}
-            ):
-                raise ValueError("the body of an add is {records: [...], tag?}")
-            events = self._adapted(str(target), body["records"], body.get("tag"))
-            batch = Batch([], b"").holding(
-                (e.tag for e, _ in events), (entry for _, entry in events)
-            )
-            emit = Emit(STORE, target, pack(batch), self._hops + 1)
+            emit = Emit(STORE, target, pack(self._batch_to_add(str(target), body)), self._hops + 1)
         else:
-            emit = Emit(type, target, self.counted(pack(body)), self._hops + 1)
+            emit = Emit(_plain(type), target, self.counted(pack(body)), self._hops + 1)
         self.effects.emits.append(emit)
+
+    def _batch_to_add(self, dataset: str, body: Any) -> Batch:
+        """Adapted here, since an emit is on disk before it is delivered."""
+        if (
+            not isinstance(body, dict)
+            or not isinstance(body.get("records"), list)
+            or body.keys() - {"records", "tag"}
+        ):
+            raise ValueError("the body of an add is {records: [...], tag?}")
+        events = self._adapted(dataset, body["records"], body.get("tag"))
+        return Batch([], b"").holding((e.tag for e, _ in events), (entry for _, entry in events))
+
+    def finished(self) -> Effects:
+        emits = self.effects.emits
+        if emits and (calls := sum(emit.type not in _LEAVES for emit in emits)):
+            if (spread := self._spread * calls) > _MAX_SPREAD:
+                raise ValueError(f"one message's emits fan out to more than {_MAX_SPREAD} calls")
+            if spread > 1:
+                emits[:] = [msgspec.structs.replace(emit, spread=spread) for emit in emits]
+        return self.effects
 
     def counted(self, data: bytes) -> bytes:
         self.size += len(data)
@@ -179,17 +204,22 @@ class CallContext:
 
     def _run(self, type: str, dataset: str | None, body: Record) -> Any:
         shard = self._shard if dataset is None and type != "find" else None
-        return self._ask("run", type, dataset or self._name, pack(body), shard)
+        if self.is_behind and dataset in (None, self._name):
+            self.is_postponed = True
+            raise _Postponed
+        return self._watchdog.ask("run", type, _plain(dataset) or self._name, pack(body), shard)
 
-    def _ask(self, *question: Any) -> Any:
-        self._watchdog.asking = True
-        try:
-            return ask(*question)
-        finally:
-            self._watchdog.asking = False
+
+def _plain(value: Any) -> Any:
+    """The value as it is stored: an enum or a UUID, say, as text."""
+    return value if value is None or type(value) in (str, int) else unpack(pack(value))
+
+
+def _key_text(key: Any) -> str | None:
+    return key_text(_plain(key))
 
 
 def _key(key: Scalar) -> str:
-    if (text := key_text(key)) is None:
+    if (text := _key_text(key)) is None:
         raise InvalidRequest(f"a key is text or a number, and not {key!r:.100}")
     return text
