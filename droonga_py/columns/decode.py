@@ -66,7 +66,7 @@ def _add_slice(
     tags, lengths = zip(*(run for head in heads for run in head.tags), strict=True)
     coded = pa.array(tags, pa.string()).dictionary_encode()
     arrivals = np.repeat([head.arrival for head in heads], counts)
-    builder.add(TIME, Column(pa.array(_times(sent_times, arrivals))))
+    builder.add(TIME, Column(pa.array(times_of(sent_times, arrivals))))
     builder.add(LOG, Column(pa.array(np.full(count, log_id))))
     gaps = np.array([head.offset for head in heads]) - np.cumsum([0, *counts[:-1]])
     builder.add(OFFSET, Column(pa.array(np.arange(count) + np.repeat(gaps, counts))))
@@ -76,7 +76,7 @@ def _add_slice(
     builder.advance(count)
 
 
-def _times(sent: list[Raw], arrivals: Numbers) -> Numbers:
+def times_of(sent: list[Raw], arrivals: Numbers) -> Numbers:
     packed = b"".join(sent)
     if packed == _NO_TIME * len(sent):  # what `add` writes
         return arrivals

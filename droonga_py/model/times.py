@@ -11,6 +11,7 @@ UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND}
 UNITS |= {"d": 24 * UNITS["h"], "w": 7 * 24 * UNITS["h"]}
 
 _MILLISECONDS_FROM = 10**11  # as seconds, this would be the year 5138
+_EVENT_TIME = struct.Struct(">II").unpack
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DURATION = re.compile(r"(\d{1,12}(?:\.\d+)?) ?([smhdw])", re.ASCII)
 _EPOCH_NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?", re.ASCII)
@@ -38,7 +39,7 @@ def from_extension(code: int, data: bytes) -> int | None:
     nanoseconds: int
     match code, len(data):
         case 0, 8:
-            seconds, nanoseconds = struct.unpack(">II", data)
+            seconds, nanoseconds = _EVENT_TIME(data)
         case -1, 4:
             seconds, nanoseconds = int.from_bytes(data), 0
         case -1, 8:

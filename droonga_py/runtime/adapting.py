@@ -47,15 +47,34 @@ def adapt_events(
         *loaded.dataset_adapters[dataset],
     ]
     names = [adapter.work.name for adapter in chain]
-    events = list(zip(_events(batch), batch.split(), strict=True))
+    chain = chain[names.index(resume) if resume in names else 0 :]
     rejected: list[Rejected] = []
     with watched() as watchdog:
-        for adapter in chain[names.index(resume) if resume in names else 0 :]:
+        while chain and not trace and (quick := _while_packed(chain[0], batch, watchdog)):
+            batch, chain = quick, chain[1:]
+        if not chain:
+            return Adapted(batch, [])
+        events: list[Any] = list(zip(_events(batch), batch.split(), strict=True))
+        for adapter in chain:
             if trace:
                 ask("entering", adapter.work.name)
-            events = Stage(adapter, watchdog, rejected).run(events)  # type: ignore[arg-type,assignment]
+            events = Stage(adapter, watchdog, rejected).run(events)
     tags, entries = [event.tag for event, _ in events], [entry for _, entry in events]
     return Adapted(batch.holding(tags, entries), rejected)
+
+
+def _while_packed(adapter: Bound, batch: Batch, watchdog: Watchdog) -> Batch | None:
+    if adapter.work.fields is None or not batch.count:
+        return None
+    from droonga_py.runtime.arrow_entries import adapt_packed  # slow, and seldom needed
+
+    watchdog.step = batch
+    try:
+        return adapt_packed(adapter.call, adapter.work.fields, batch)
+    except BaseException:  # the general way meets it again, and finds the events at fault
+        return None
+    finally:
+        watchdog.step = None
 
 
 def _events(batch: Batch) -> list[Event]:

@@ -4,9 +4,9 @@ So a value that no column can show exactly, such as 200 among strings, stays as 
 """
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +17,13 @@ from droonga_py.model.editing import assign, remove
 from droonga_py.model.events import Event
 from droonga_py.model.fields import TAG, TIME
 from droonga_py.model.times import format_time
+from droonga_py.model.values import Record
 from droonga_py.plugin.work import DROP
 from droonga_py.runtime.arrow_columns import (
     OWN_COLUMNS,
     ROW,
     TIME_TYPE,
+    Field,
     array_of,
     batch_of,
     chosen_fields,
@@ -32,6 +34,44 @@ from droonga_py.runtime.arrow_columns import (
 Change = tuple[str, list[int], list[Any]]  # a column, positions in the result, and new values
 
 
+class Edit(NamedTuple):
+    """What an adapter did to a batch."""
+
+    rows: pa.Array  # for each row of the result, the event that it was
+    removed: Set[str]
+    changes: list[Change]
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether rows were only left out, and none moved, repeated or added."""
+        return not self.rows.null_count and bool((np.diff(self.rows.to_numpy()) > 0).all())
+
+    def apply(self, events: list[Any]) -> None:
+        """To the events of the result. Only those that it changes are touched."""
+        for name in self.removed:
+            for event in events:
+                remove(event.record, name, in_lists=False)
+        for change in self.changes:
+            _apply(events, *change)
+
+
+def edit_of(
+    call: Callable[[pa.RecordBatch], Any],
+    times: pa.Array,
+    tags: pa.Array,
+    records: list[Record],
+    fields: list[Field],
+) -> Edit:
+    sent = {field.name: values_in(records, field.name) for field in fields}
+    columns = {field.name: array_of(sent[field.name], field.type) for field in fields}
+    result = call(batch := batch_of(times, tags, columns))
+    if result is None or result is batch or result is DROP:
+        return Edit(batch[ROW].cast(pa.int64())[: 0 if result is DROP else None], set(), [])
+    after = _columns(result)
+    rows = after.pop(ROW).cast(pa.int64())
+    return Edit(rows, sent.keys() - after.keys(), list(_changes(batch, after, rows, sent)))
+
+
 def adapt_batch(
     call: Callable[[pa.RecordBatch], Any], fields: Sequence[str] | None, events: list[Event]
 ) -> list[Event]:
@@ -39,27 +79,13 @@ def adapt_batch(
     if not events:
         return events
     records = list(map(attrgetter("record"), events))
-    chosen = chosen_fields(fields, lambda: names_in_records(records))
-    sent = {field.name: values_in(records, field.name) for field in chosen}
-    batch = batch_of(
-        pa.array(list(map(attrgetter("time"), events)), pa.int64()),
-        pa.array(list(map(attrgetter("tag"), events)), pa.string()),
-        {field.name: array_of(sent[field.name], field.type) for field in chosen},
+    times = pa.array(list(map(attrgetter("time"), events)), pa.int64())
+    tags = pa.array(list(map(attrgetter("tag"), events)), pa.string())
+    edit = edit_of(
+        call, times, tags, records, chosen_fields(fields, lambda: names_in_records(records))
     )
-    result = call(batch)
-    if result is None or result is batch:
-        return events
-    if result is DROP:
-        return []
-    after = _columns(result)
-    rows = after.pop(ROW).cast(pa.int64())
-    changes = list(_changes(batch, after, rows, sent))
-    adapted = _events_at(events, rows)
-    for name in sent.keys() - after.keys():
-        for event in adapted:
-            remove(event.record, name, in_lists=False)
-    for change in changes:
-        _apply(adapted, *change)
+    adapted = _events_at(events, edit)
+    edit.apply(adapted)
     return adapted
 
 
@@ -119,12 +145,12 @@ def _values(name: str, array: pa.Array) -> list[Any]:
     return values
 
 
-def _events_at(events: list[Event], rows: pa.Array) -> list[Event]:
+def _events_at(events: list[Event], edit: Edit) -> list[Event]:
     """A row that is repeated is a copy of its event, and one without a number is a new event."""
-    if not rows.null_count and (np.diff(numbers := rows.to_numpy()) > 0).all():
-        return list(map(events.__getitem__, numbers.tolist()))
+    if edit.keeps_order:
+        return list(map(events.__getitem__, edit.rows.to_numpy().tolist()))
     found, seen = [], set()
-    for row in rows.to_pylist():
+    for row in edit.rows.to_pylist():
         if row is None:
             found.append(Event(events[0].time, events[0].tag, {}))
         else:

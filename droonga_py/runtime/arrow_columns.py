@@ -6,7 +6,7 @@ docs/adapters.md gives the rules.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, repeat
 from types import NoneType
 from typing import Any, NamedTuple, Self
@@ -83,6 +83,12 @@ def chosen_fields(named: Sequence[str] | None, seen: Callable[[], Counter[str]])
     else:
         fields = list(map(Field.parse, named))
     return [field for field in fields if field.name not in OWN_COLUMNS]
+
+
+def top_level_keys(names: Iterable[str]) -> set[str]:
+    """Those under which the fields can be: `a.b` is inside `a`, or a key by itself."""
+    paths = (name.split(".") for name in names)
+    return {".".join(path[:end]) for path in paths for end in range(1, len(path) + 1)}
 
 
 def array_of(values: list[Any], declared: str | None = None) -> pa.Array:

@@ -23,6 +23,7 @@ from droonga_py.runtime.arrow_columns import (
     batch_of,
     chosen_fields,
     names_in_frame,
+    top_level_keys,
 )
 from droonga_py.store.sources import ShardView
 
@@ -55,7 +56,9 @@ def batch_in(frame: Frame, fields: Sequence[str] | None) -> pa.RecordBatch:
 def events_in(frame: Frame, fields: Sequence[str] | None = None) -> Iterator[list[Event]]:
     """Most values are in columns that every row has, and those are put in place by loops in C."""
     keys = [key for key in frame.keys if key.part is not Part.EVENT or key in (TIME, TAG)]
-    tops = None if fields is None else _top_level_keys(fields)
+    tops = (
+        None if fields is None else top_level_keys(field.name for field in map(Field.parse, fields))
+    )
     if tops is not None:
         keys = [key for key in keys if key.part is not Part.RECORD or key.path[0] in tops]
     columns = dict(zip(keys, frame.columns_for(keys), strict=True))
@@ -76,12 +79,6 @@ def events_in(frame: Frame, fields: Sequence[str] | None = None) -> Iterator[lis
         for path, values in full.items():
             _put(_maps_at(maps, path[:-1]), path[-1], values[part].tolist())
         yield list(map(Event, times[part].tolist(), tags[part].tolist(), maps[()]))
-
-
-def _top_level_keys(fields: Sequence[str]) -> set[str]:
-    """Those under which the fields can be: `a.b` is inside `a`, or a key by itself."""
-    names = (Field.parse(field).name.split(".") for field in fields)
-    return {".".join(parts[:end]) for parts in names for end in range(1, len(parts) + 1)}
 
 
 def _is_full(key: Key, column: Column, count: int) -> bool:

@@ -5,12 +5,16 @@ import copy
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from droonga_py import DROP, Event
+from droonga_py.model.events import Batch
+from droonga_py.model.values import pack, unpack
 from droonga_py.runtime.arrow_batches import adapt_batch
+from droonga_py.runtime.arrow_entries import adapt_packed
 from tests.queries import strategies
+from tests.store.test_round_trip import exact
 
 
 def events_of(*records):
@@ -108,3 +112,28 @@ def test_a_faulty_result_changes_nothing(call, problem):
     with pytest.raises(Exception, match=problem):
         adapt_batch(call, None, events)
     assert events == events_of({"a": 1})
+
+
+EDITS = [
+    lambda batch: None,
+    lambda batch: DROP,
+    lambda batch: batch.filter(pc.is_valid(batch["a"])),
+    lambda batch: batch.append_column("user", batch["_time"]),
+    lambda batch: batch.append_column("b.new", batch["_tag"]).slice(1),
+    lambda batch: batch.drop_columns(["a.b"]),
+    lambda batch: batch.rename_columns({"a": "msg"}),
+    lambda batch: replaced(batch, "a", pc.is_null(batch["a"])),
+]
+
+
+@given(st.lists(strategies.records, min_size=1, max_size=8), st.sampled_from(EDITS))
+def test_the_quick_way_on_packed_entries_gives_the_same(records, edit):
+    entries = [pack([number + 1, record]) for number, record in enumerate(records)]
+    batch = Batch([], b"").holding(["app"] * len(records), entries)
+    events = [Event(n * 10**9, "app", unpack(pack(one))) for n, one in enumerate(records, 1)]
+    try:
+        quick = adapt_packed(edit, ["a", "a.b"], batch)
+    except ValueError:  # nested deeper than the quick decoder follows
+        assume(False)
+    expected = [[e.time // 10**9, e.record] for e in adapt_batch(edit, ["a", "a.b"], events)]
+    assert [exact(unpack(bytes(entry))) for entry in quick.split()] == exact(expected)
