@@ -17,8 +17,20 @@ _SECRET_NAMES = (
     *("cookies", "credentials", "api key", "access key", "secret key", "private key"),
 )
 _ENDINGS = tuple(name.replace(" ", "") for name in _SECRET_NAMES)
-_SPELLED = "|".join(name.replace(" ", "[-_]?") for name in _SECRET_NAMES)
+_SPELLED = "|".join(name.replace(" ", "[-_ ]?") for name in _SECRET_NAMES)
 _PUNCTUATION = re.compile(r"[\W_]")
+
+_QUOTE = r"""(?:\\{0,3}+["']|\\x22)"""  # also inside JSON strings, and as nginx escapes it
+_SEPARATOR = rf"(?:{_QUOTE}|%22)?+(?:\]|%5D)?+(?:[ \t]*+(?:=>|[:=])|%3[AD])[ \t]*+"
+_IN_BRACKETS = r'(?:"(?:[^"\\]|\\.)*+"|\\.|[^\[\]{}])'
+_BRACKETED = functools.reduce(  # a list or map, nested up to four deep
+    lambda inner, _: rf"[\[{{](?:{_IN_BRACKETS}|{inner})*+[\]}}]", range(4), "(?!)"
+)
+# A quote ends a bare value unless a word goes on after it. What does not close hides the rest.
+_BARE = (
+    rf"(?:(?:basic|bearer|token|negotiate) (?![\w.-]++=[^\s=]))?(?:{_BRACKETED}\w*+|[\[{{](?s:.*)"
+    r"""|(?:[^\s&"']|(?<=\w)["'](?=\w))++)"""
+)
 
 # Of a pattern that has a group named `secret`, only that group is hidden. Each comes with text
 # that any match holds in lower case, since looking for that is far quicker.
@@ -32,9 +44,10 @@ _SECRET_PATTERNS = [
         r"(?<![\w-])eyJ[\w-]{6,}+\.[\w-]++\.[\w-]*+": ["eyj"],
         r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b": ["akia", "asia"],
         r"://[^\s:/@]*+:(?P<secret>[^\s/]+)@": ["://"],
-        r"""(?i)(?:authorization|cookie): *+(?P<secret>[^\r\n"']++)""": ["tion:", "cookie:"],
-        rf"""(?i)(?:{_SPELLED})(?:\\?["'] ?[:=]| ?=|:) *+(?P<quote>\\?["'])?+"""
-        r"""(?P<secret>(?(quote)(?:(?!(?P=quote))(?:\\.|.))++|[^\s&"']++))""": [
+        r"(?i)(?:authorization|cookie): *+(?![\[{])"
+        r"""(?P<secret>(?:=\\?"(?![\s,\]}])[^\r\n"]*+"|[^\r\n"'])++)""": ["tion:", "cookie:"],
+        rf"(?i)(?:{_SPELLED}){_SEPARATOR}(?:[bu]?(?P<quote>{_QUOTE}))?+"
+        rf"(?P<secret>(?(quote)(?:(?!(?P=quote))(?:\\.|.))++|{_BARE}))": [
             *("pass", "secret", "token", "authorization", "cookie", "credentials", "key")
         ],
     }.items()
