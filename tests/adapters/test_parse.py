@@ -115,3 +115,15 @@ def test_a_format_without_a_year_means_the_latest_such_day():
     line = time.strftime("time=%m%d-%H%M%S", time.gmtime(moment))
     (event,) = adapt("parse_logfmt", "time_formats: ['%m%d-%H%M%S']", {"message": line})
     assert event.time == moment * SECOND
+
+
+def test_a_list_of_forwarded_addresses_is_the_remote():
+    line = '192.0.2.1, 10.0.0.1 - - [01/Dec/2026:06:00:00 +0000]  "GET / HTTP/1.1" 200 5'
+    record = adapted("parse_nginx", "{}", {"message": line})
+    assert (record["remote"], record.get("user")) == ("192.0.2.1, 10.0.0.1", None)
+
+
+@pytest.mark.parametrize("text", ["http://shop.example is down", "12:30 is lunch"])
+def test_a_syslog_message_without_an_ident_stays_whole(text):
+    record = adapted("parse_syslog", "{}", {"message": f"Dec  1 06:00:00 web {text}"})
+    assert (record["message"], record.get("ident")) == (text, None)

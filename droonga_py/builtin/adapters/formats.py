@@ -12,7 +12,9 @@ _ESCAPE = re.compile(r'\\(["\\\]])')
 _PAIR = re.compile(rf'\s*+([^\s="]++)(?:(=)(?:"({_QUOTED})"|(?!")(\S*+)))?+(?!\S)')
 
 _ACCESS = re.compile(
-    r"(?:(?P<vhost>[^\s:]++:\d++) )?(?P<remote>\S++) \S++ (?P<user>[^\[]*) \[(?P<time>[^\]]++)\] "
+    # Behind proxies, X-Forwarded-For often takes the client's place, and it can be a list.
+    r"(?:(?P<vhost>[^\s:]++:\d++) )?(?P<remote>\S++(?:(?<=,) \S++)*+) "
+    r"\S++ (?P<user>[^\[]*) \[(?P<time>[^\]]++)\] ++"
     rf'"(?P<request>{_QUOTED})" (?P<status>\d{{3}}) (?P<size>\d{{1,18}}+|-)'
     rf'(?: "(?P<referer>{_QUOTED})" "(?P<agent>{_QUOTED})"(?: "(?P<forwarded_for>{_QUOTED})")?)?'
     r"(?: (?P<rest>.*))?",
@@ -31,7 +33,9 @@ _RFC_5424 = re.compile(
 _RFC_3164 = re.compile(
     r"(?:<(?P<priority>\d{1,3})>)?"
     r"(?P<time>[A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d(?:\.\d+)?|\d{4}-\d\d-\d\dT\S++) "
-    r"(?:(?P<host>\S*[^\s:]) )?(?:(?P<ident>[^\s:\[]++)(?:\[(?P<pid>[^\]\s]*+)\])?: ?)?"
+    r"(?:(?P<host>\S*[^\s:]) )?"
+    # The colon of a URL or a clock time ends no ident.
+    r"(?:(?P<ident>[^\s:\[]++)(?:\[(?P<pid>[^\]\s]*+)\])?(?!://|(?<=\d):\d): ?)?"
     r"(?P<message>.*)",
     re.DOTALL | re.ASCII,
 )
