@@ -1,7 +1,7 @@
 """What a plugin gives the node, and what the node gives a plugin. See docs/hooks.md."""
 
 import builtins
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, Protocol, TypeVar
@@ -40,13 +40,16 @@ class Write(Protocol):
     added: int
     diverted: int  # to `_errors`
 
-    async def ingest(self, events: Batch | Malformed, *, resume: str | None = None) -> None:
+    async def ingest(
+        self, events: Batch | Malformed, *, passed: Sequence[str] = (), routed_as: str | None = None
+    ) -> None:
         """Route events by their tags, and queue them. Waits while the store is behind.
 
-        `resume` names the adapter to start from, for events that have been through the others.
+        For a replay, `passed` names the adapters that the events have been through, and
+        `routed_as` is the tag that they had before those.
         """
 
-    async def add(self, dataset: str, batch: Batch, *, resume: str | None = None) -> None:
+    async def add(self, dataset: str, batch: Batch, *, passed: Sequence[str] = ()) -> None:
         """Queue events for one dataset, whatever their tags."""
 
     async def committed(self) -> None:

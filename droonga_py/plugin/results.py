@@ -8,13 +8,13 @@ from droonga_py.model.errors import DroongaError
 from droonga_py.model.events import Batch, Emit
 
 STORE = "_store"  # the type of an emit whose body is a batch that has been through its adapters
-ADAPTED = "*"  # in place of the adapter to resume from: past the last one
+ADAPTED = ("*",)  # in place of the names of the adapters that events have passed: all of them
 
 
 class Rejected(msgspec.Struct, frozen=True):
     """An event on which an adapter failed, as that adapter was given it."""
 
-    adapter: str
+    passed: tuple[str, ...]  # the names of the adapters that it has been through
     error: DroongaError
     tag: str
     entry: bytes
@@ -23,6 +23,7 @@ class Rejected(msgspec.Struct, frozen=True):
 class Adapted(msgspec.Struct, frozen=True):
     batch: Batch
     rejected: list[Rejected]
+    passed: tuple[str, ...] = ()
 
 
 class Effects(msgspec.Struct, array_like=True):

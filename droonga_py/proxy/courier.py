@@ -104,7 +104,7 @@ class Courier:
         except UnknownDataset as error:
             batch = emitted_batch(emit)
             cause: Record = {"name": error.name, "reason": str(error), "dataset": emit.dataset}
-            cause |= {"routed": False, "resume": ADAPTED}
+            cause |= {"routed": False, "passed": list(ADAPTED)}
             events = zip(batch.each_tag(), map(bytes, batch.split()), strict=True)
             await write.divert(
                 (failures.of_event(cause, *event, batch.arrival, whole=True) for event in events),

@@ -32,7 +32,7 @@ def emitted_batch(emit: Emit) -> Batch:
 
 async def store_emitted(write: RoutedWrite, emit: Emit, key: bytes) -> None:
     batch = msgspec.structs.replace(emitted_batch(emit), receipt=receipt_for(key, 0))
-    await write.add(str(emit.dataset), batch, resume=ADAPTED)
+    await write.add(str(emit.dataset), batch, passed=ADAPTED)
 
 
 def followed(batch: Batch, follow: Follow) -> Iterator[Record]:

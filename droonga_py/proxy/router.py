@@ -40,7 +40,7 @@ class Router:
 
     def split(self, batch: Batch) -> Iterator[tuple[Target | None, Batch]]:
         """Each target's part of the batch; None's is what no route matches."""
-        targets = {tag: self._find(tag)[1] for tag in {tag for tag, _ in batch.tags}}
+        targets = {tag: self.target_of(tag) for tag in {tag for tag, _ in batch.tags}}
         numbers = {target: n for n, target in enumerate(dict.fromkeys(targets.values()))}
         if len(numbers) == 1:
             yield next(iter(numbers)), batch
@@ -52,6 +52,9 @@ class Router:
             tags.append(tag)
             entries.append(entry)
         yield from ((targets[part[0][0]], batch.holding(*part)) for part in parts.values())
+
+    def target_of(self, tag: str) -> Target | None:
+        return self._find(tag)[1]
 
     def keeps_whole(self, tag: str = "", dataset: object = None) -> bool:
         """Whether `_errors` may hold the data of what failed on its way here."""

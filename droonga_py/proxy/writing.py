@@ -1,6 +1,6 @@
 """The way of events into a dataset: screen, route, adapt, find their keys, and queue them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -47,23 +47,26 @@ class RoutedWrite(Write):
         self.internal = internal
         self._intake = intake
 
-    async def ingest(self, events: Batch | Malformed, *, resume: str | None = None) -> None:
+    async def ingest(
+        self, events: Batch | Malformed, *, passed: Sequence[str] = (), routed_as: str | None = None
+    ) -> None:
         version = self._intake.version
-        if isinstance(events, Malformed):
-            await self.divert([failures.malformed(version.router, events)], events.receipt)
-            return
-        batch, faulty = screen(events)
-        errors = [failures.malformed(version.router, one) for one in faulty]
-        for target, part in version.router.split(batch):
-            if target is None:
-                errors += failures.unrouted(part)
-            else:
-                errors += await self._store(version, target, part, resume, routed=True)
+        router = version.router
+        batch, faulty = (None, [events]) if isinstance(events, Malformed) else screen(events)
+        errors = [failures.malformed(one, whole=router.keeps_whole(one.tag)) for one in faulty]
+        if batch is not None:
+            parts = [(router.target_of(routed_as), batch)] if routed_as else router.split(batch)
+            for target, part in parts:
+                if target is None:
+                    errors += failures.unrouted(part, passed, routed_as)
+                else:
+                    tags = [routed_as] if routed_as else [tag for tag, _ in part.tags]
+                    errors += await self._store(version, target, part, tuple(passed), tags)
         await self.divert(errors, events.receipt)
 
-    async def add(self, dataset: str, batch: Batch, *, resume: str | None = None) -> None:
+    async def add(self, dataset: str, batch: Batch, *, passed: Sequence[str] = ()) -> None:
         version = self._version_with(dataset)
-        errors = await self._store(version, Target(dataset), batch, resume, routed=False)
+        errors = await self._store(version, Target(dataset), batch, tuple(passed), [])
         await self.divert(errors, batch.receipt and batch.receipt + dataset.encode())
 
     async def divert(self, errors: Iterable[Record], key: bytes | None) -> None:
@@ -80,59 +83,52 @@ class RoutedWrite(Write):
         return self._intake.version
 
     async def _store(
-        self, version: Version, target: Target, batch: Batch, resume: str | None, *, routed: bool
+        self,
+        version: Version,
+        target: Target,
+        batch: Batch,
+        passed: tuple[str, ...],
+        routed_by: list[str],
     ) -> list[Record]:
         """Returns the records for `_errors`."""
-        router, name = version.router, target.dataset
-        settings = router.datasets[name]
-        errors: list[Record] = []
-
-        def reject(cause: Record, tag: str, entry: bytes) -> None:
-            whole = router.keeps_whole(tag) if routed else router.keeps_whole(dataset=name)
-            cause |= {"dataset": name, "routed": routed}
-            errors.append(failures.of_event(cause, tag, entry, batch.arrival, whole=whole))
-
-        if (settings.adapters or target.route is not None) and resume != ADAPTED:
-            adapted = await Adaptation(version.workers, name, target.route, resume).run(batch)
+        name = target.dataset
+        settings = version.router.datasets[name]
+        rejections = failures.Rejections(version.router, name, routed_by, batch.arrival)
+        if (settings.adapters or target.route is not None) and passed != ADAPTED:
+            adapted = await Adaptation(version.workers, name, target.route, passed).run(batch)
             for one in adapted.rejected:
-                reject(
-                    {"name": one.error.name, "reason": str(one.error), "resume": one.adapter},
-                    one.tag,
-                    one.entry,
-                )
-            batch, faulty = screen(adapted.batch)
-            errors += (failures.malformed(router, one, name) for one in faulty)
+                rejections.add(one.error.name, str(one.error), one.passed, one.tag, one.entry)
+            (batch, faulty), passed = screen(adapted.batch), adapted.passed
+            for malformed in faulty:
+                rejections.add_malformed(malformed)
         if settings.key is not None and batch.keys is None and batch.count:
-            keys = keys_of(batch, settings.key)
-            if None in keys:
+            batch, keyless = _keyed(batch, settings.key)
+            for tag, entry in keyless:
                 reason = f"the record lacks its key {settings.key!r}: one text or number"
-                events = list(zip(keys, batch.each_tag(), batch.split(), strict=True))
-                for _, tag, entry in (event for event in events if event[0] is None):
-                    reject(
-                        {"name": "NoKey", "reason": reason, "resume": ADAPTED}, tag, bytes(entry)
-                    )
-                events = [event for event in events if event[0] is not None]
-                batch = batch.holding((tag for _, tag, _ in events), (e for _, _, e in events))
-            batch = msgspec.structs.replace(batch, keys=[key for key in keys if key is not None])
+                rejections.add("NoKey", reason, passed, tag, entry)
         if batch.count:
             self.added += batch.count
-            followed = (
-                batch
-                if target.follow is None
-                else msgspec.structs.replace(batch, follow=target.follow)
-            )
-            for part, error in await self._append(name, followed):  # its shard is out of service
+            if target.follow is not None:
+                batch = msgspec.structs.replace(batch, follow=target.follow)
+            for part, error in await self._append(name, batch):  # its shard is out of service
                 self.added -= part.count
-                for tag, entry in zip(part.each_tag(), part.split(), strict=True):
-                    reject(
-                        {"name": error.name, "reason": str(error), "resume": ADAPTED},
-                        tag,
-                        bytes(entry),
-                    )
-        return errors
+                for tag, packed in zip(part.each_tag(), part.split(), strict=True):
+                    rejections.add(error.name, str(error), passed, tag, bytes(packed))
+        return rejections.records
 
     async def _append(self, dataset: str, batch: Batch) -> list[tuple[Batch, ShardUnavailable]]:
         store = self._intake.store
         return await store.append(
             dataset, batch, self, patient=self.patient, internal=self.internal
         )
+
+
+def _keyed(batch: Batch, field: str) -> tuple[Batch, list[tuple[str, bytes]]]:
+    """The batch with its keys, and the tags and entries of the events that have none."""
+    keys, keyless = keys_of(batch, field), []
+    if None in keys:
+        events = list(zip(keys, batch.each_tag(), batch.split(), strict=True))
+        keyless = [(tag, bytes(entry)) for key, tag, entry in events if key is None]
+        events = [event for event in events if event[0] is not None]
+        batch = batch.holding((tag for _, tag, _ in events), (entry for _, _, entry in events))
+    return msgspec.structs.replace(batch, keys=[key for key in keys if key is not None]), keyless

@@ -39,28 +39,35 @@ _decode_plain = msgspec.msgpack.Decoder(list[_PlainEntry]).decode
 
 
 def adapt_events(
-    loaded: Loaded, batch: Batch, dataset: str, route: int | None, resume: str | None, trace: bool
+    loaded: Loaded,
+    batch: Batch,
+    dataset: str,
+    route: int | None,
+    passed: tuple[str, ...],
+    trace: bool,
 ) -> Adapted:
-    """Run the route's adapters and then the dataset's; with `resume`, from the one of that name."""
+    """Run the route's adapters and then the dataset's, less those already `passed`."""
     chain = [
         *(() if route is None else loaded.route_adapters[route]),
         *loaded.dataset_adapters[dataset],
     ]
-    names = [adapter.work.name for adapter in chain]
-    chain = chain[names.index(resume) if resume in names else 0 :]
+    for name in passed:  # by name, since the catalog may have changed before a replay
+        if name in (names := [adapter.work.name for adapter in chain]):
+            del chain[names.index(name)]
     rejected: list[Rejected] = []
     with watched() as watchdog:
         while chain and not trace and (quick := _while_packed(chain[0], batch, watchdog)):
-            batch, chain = quick, chain[1:]
+            batch, passed = quick, (*passed, chain.pop(0).work.name)
         if not chain:
-            return Adapted(batch, [])
+            return Adapted(batch, [], passed)
         events: list[Any] = list(zip(_events(batch), batch.split(), strict=True))
         for adapter in chain:
             if trace:
                 ask("entering", adapter.work.name)
-            events = Stage(adapter, watchdog, rejected).run(events)
+            events = Stage(adapter, watchdog, rejected, passed).run(events)
+            passed += (adapter.work.name,)
     tags, entries = [event.tag for event, _ in events], [entry for _, entry in events]
-    return Adapted(batch.holding(tags, entries), rejected)
+    return Adapted(batch.holding(tags, entries), rejected, passed)
 
 
 def _while_packed(adapter: Bound, batch: Batch, watchdog: Watchdog) -> Batch | None:
@@ -109,10 +116,17 @@ def packed(event: Event) -> Packed:
 class Stage:
     """One adapter's pass over some events. Packing them after each blames the right adapter."""
 
-    def __init__(self, adapter: Bound, watchdog: Watchdog | None, rejected: list[Rejected]) -> None:
+    def __init__(
+        self,
+        adapter: Bound,
+        watchdog: Watchdog | None,
+        rejected: list[Rejected],
+        passed: tuple[str, ...] = (),
+    ) -> None:
         self._adapter = adapter
         self._watchdog = watchdog or Watchdog(0)  # a handler's call is already being timed
         self._rejected = rejected
+        self._passed = passed
         self._timeouts: list[DroongaError] = []
 
     def run(self, events: list[Packed]) -> list[Packed]:
@@ -189,7 +203,7 @@ class Stage:
         return failure
 
     def _reject(self, error: DroongaError, tag: str, entry: bytes) -> None:
-        self._rejected.append(Rejected(self._adapter.work.name, error, tag, bytes(entry)))
+        self._rejected.append(Rejected(self._passed, error, tag, bytes(entry)))
 
 
 def _several(events: Iterable[Event]) -> list[Packed]:

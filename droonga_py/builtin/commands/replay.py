@@ -66,10 +66,11 @@ async def _again(request: Request[Replay], write: Write, identity: str, error: R
         return
     entry = pack_entry(times.parse_moment(error["time"], 0), pack(error["record"]))
     batch = Batch([(error["tag"], 1)], entry, receipt_for(key, 0))
+    passed = error.get("passed", ())
     if error.get("routed", True):
-        await write.ingest(batch, resume=error.get("resume"))
+        await write.ingest(batch, passed=passed, routed_as=error.get("routed_as"))
     else:
-        await write.add(error["dataset"], batch, resume=error.get("resume"))
+        await write.add(error["dataset"], batch, passed=passed)
 
 
 @hookimpl
