@@ -20,6 +20,7 @@ from droonga_py.model.errors import (
     Forbidden,
     InvalidRequest,
     Timeout,
+    UnknownType,
     WorkerLost,
 )
 from droonga_py.model.events import Batch, Emit, receipt_for, runs
@@ -134,6 +135,10 @@ class Calls:
         shards, patient = list({call.shard for call in calls}), self._write.patient
         await self._intake.store.wait_for_room(shards, patient=patient, internal=internal)
 
+    def _check_dataset(self) -> None:
+        if self._intake.store.dataset(self._name or ERRORS).shards != self._dataset.shards:
+            raise Busy(f"the shards of {self._name} changed during the call; send it again")
+
     async def _turn(self, calls: list[_Placed]) -> None:
         try:
             outcomes = await self._run_in_worker(calls)
@@ -145,8 +150,7 @@ class Calls:
             return
         self._turn_calls = min(2 * len(outcomes), _TURN_CALLS)
         await self._wait_for_room(calls, internal=True)
-        if self._intake.store.dataset(self._name or ERRORS).shards != self._dataset.shards:
-            raise Busy(f"the shards of {self._name} changed during the call; send it again")
+        self._check_dataset()
         if abroad := self._commit_in_order(calls, outcomes):
             # So that a query after the reply sees all of the call's writes to its dataset.
             await self._write.committed()
@@ -159,6 +163,11 @@ class Calls:
 
     async def _run_in_worker(self, calls: list[_Placed]) -> list[Effects | DroongaError]:
         is_keyed, scoped = self._dataset.settings.key is not None, self._handler.route == "all"
+        latest = self._intake.version.workers  # a save may have mended what makes this run slow
+        if (handler := latest.setup.handlers.get(self._handler.name)) is None:
+            raise UnknownType(f"no plugin handles {self._handler.name!r} any more")
+        if handler.route == self._handler.route:
+            self._workers, self._handler = latest, handler
         async with self._workers.shares[self._handler.name]:
             known = {c.key: c.shard.get(c.key) for c in calls if is_keyed and c.key is not None}
             asked = [(call.job.as_call(), call.shard.id if scoped else None) for call in calls]

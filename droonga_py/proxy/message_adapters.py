@@ -38,19 +38,23 @@ async def _results(workers: PluginWorkers, form: Form, jobs: list[Job]) -> list[
     subjects = [
         job.as_call() if form is Form.MESSAGE else Reply(job.as_call(), job.result) for job in jobs
     ]
-    failure: DroongaError = Timeout(f"adapting the message took more than {_WAIT_SECONDS} s")
-    with trio.move_on_after(_WAIT_SECONDS):
+    results: list[Any] = []
+    is_wary = False  # once a worker has died, they go one by one
+    while rest := subjects[len(results) : len(results) + 1 if is_wary else None]:
         try:
-            return list(await workers.call(f"{RUNTIME}.messages:adapt_messages", form, subjects))
+            with trio.fail_after(_WAIT_SECONDS):
+                results += await workers.call(f"{RUNTIME}.messages:adapt_messages", form, rest)
         except WorkerLost as lost:
-            if len(jobs) > 1:
-                halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
-                return [result for half in halves for result in await _results(workers, form, half)]
-            kind = form, jobs[0].message.type
-            suspects = (
-                one for one in workers.setup.adapters.values() if (one.form, one.adapts) == kind
-            )
-            failure = death_of(" or ".join(map(str, suspects)), lost)
+            if is_wary:
+                kind = form, jobs[len(results)].message.type
+                suspects = (
+                    a for a in workers.setup.adapters.values() if (a.form, a.adapts) == kind
+                )
+                results.append(death_of(" or ".join(map(str, suspects)), lost))
+            is_wary = True
+        except trio.TooSlowError:
+            late = Timeout(f"adapting the message took more than {_WAIT_SECONDS} s")
+            results += [late] * (len(jobs) - len(results))
         except DroongaError as error:
-            failure = error
-    return [failure] * len(jobs)
+            results += [error] * len(rest)
+    return results

@@ -22,6 +22,7 @@ from droonga_py.plugin.work import Work
 from droonga_py.workers import channel
 
 CALL_SECONDS = 5
+TURN_SECONDS = 0.5  # then the finished calls go back, so that they do not wait for slow ones
 MEMORY_BYTES = 2048 * MIB
 _TICK_SECONDS = 0.5
 # A plugin's own refusals, and the node's passing troubles, which are worth a retry.

@@ -15,14 +15,13 @@ from droonga_py.model.values import Record, nests_too_deep, pack, unpack
 from droonga_py.plugin.results import STORE, Effects, Rejected
 from droonga_py.plugin.work import Call
 from droonga_py.runtime.adapting import Packed, Stage, packed
-from droonga_py.runtime.guard import Watchdog, failure_of, watched
+from droonga_py.runtime.guard import TURN_SECONDS, Watchdog, failure_of, watched
 from droonga_py.runtime.loaded import Loaded
 from droonga_py.workers.channel import retiring
 
 MAX_EMITS = 1000
 _MAX_SPREAD = 2**17  # the hop limit alone would let ten emits a call become 10**16 calls
 _MAX_EFFECT_BYTES = 32 * MIB
-_TURN_SECONDS = 0.5  # then the finished calls go back, so that they do not wait for slow ones
 _NIL = pack(None)
 _LEAVES = (STORE, "add", "update", "delete")  # emits that emit nothing themselves
 
@@ -42,7 +41,7 @@ def run_calls(
     """
     handler = loaded.handlers[calls[0][0].type]
     outcomes: list[Effects | DroongaError] = []
-    deadline, size, is_behind = time.monotonic() + _TURN_SECONDS, 0, False
+    deadline, size, is_behind = time.monotonic() + TURN_SECONDS, 0, False
     with watched() as watchdog:
         for call, shard in calls:
             context = watchdog.step = CallContext(loaded, call, shard, known, watchdog)

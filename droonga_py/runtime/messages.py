@@ -1,20 +1,22 @@
 """Runs adapters on messages and on their replies."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
 from droonga_py.model.errors import DroongaError
 from droonga_py.model.values import pack
 from droonga_py.plugin.work import Call, Form, Reply
-from droonga_py.runtime.guard import failure_of, watched
+from droonga_py.runtime.guard import TURN_SECONDS, failure_of, watched
 from droonga_py.runtime.loaded import Loaded
 
 
 def adapt_messages(
     loaded: Loaded, form: Form, subjects: Sequence[Call | Reply]
 ) -> list[tuple[str | None, bytes] | DroongaError]:
-    """For each message or reply: its dataset and its packed body, or the failure."""
+    """For each subject, or the first few: its dataset and its packed body, or the failure."""
     results: list[tuple[str | None, bytes] | DroongaError] = []
+    deadline = time.monotonic() + TURN_SECONDS
     with watched() as watchdog:
         for subject in subjects:
             message = subject if isinstance(subject, Call) else subject.request
@@ -30,6 +32,8 @@ def adapt_messages(
                     break
             watchdog.step = None
             results.append(result)
+            if time.monotonic() > deadline:
+                break
     return results
 
 

@@ -4,10 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgpack
 import pytest
+import trio
+import trio.testing
 
 from droonga_py.model.errors import CatalogError
 from droonga_py.node.check import check_catalog
-from tests.handlers.plugged import errors, find, start_plugged, write_plugin
+from droonga_py.proxy.claims import Claims
+from tests.handlers.plugged import errors, find, saved, start_plugged, write_plugin
 from tests.nodes import eventually
 
 PLUGIN = """
@@ -81,6 +84,9 @@ PLUGIN = """
 
     @droonga.adapter(type="search")
     def redirect(message):
+        if message.body.get("query") == "deadly":
+            os._exit(1)
+        time.sleep(message.body.pop("sleep", 0))
         message.dataset = message.body.pop("of", message.dataset)
 """
 CATALOG = """
@@ -177,6 +183,46 @@ def test_a_stalled_handler_leaves_a_worker_to_the_others(node, folder):
         node.call("update", {"key": "free"}, "users")
         (folder / "mine.py.go").touch()
     assert {one.result()["statusCode"] for one in stalled} == {200}
+
+
+def test_a_slow_or_deadly_message_adapter_costs_no_other_message(node):
+    bodies = [{"sleep": 0.6}, {}, {"query": "deadly"}, {}]
+    replies = pipelined(node, "search", bodies)
+    assert [reply["statusCode"] for reply in replies] == [200, 200, 500, 200]
+    assert "the adapter redirect" in replies[2]["body"]["message"]
+
+
+def test_a_save_reaches_the_emits_that_are_queued_behind_a_slow_handler(start_node, tmp_path):
+    source = """
+        @droonga.handler("slow", route="any")
+        def slow(message, context):
+            for _ in range(0 if message.hops else 999):
+                context.emit("slow")
+            time.sleep(message.hops)
+    """
+    node = start_plugged(start_node, tmp_path, source, "datasets: {logs: }")
+    node.call("slow")
+    saved(node, lambda: write_plugin(tmp_path, source.replace("sleep(message.hops)", "sleep(0)")))
+    assert not errors(node)
+
+
+def test_a_claim_that_gives_up_lets_nobody_past_the_holder():
+    claims, entered = Claims(), []
+
+    async def claim(name, delay, patience):
+        await trio.sleep(delay)
+        with trio.move_on_after(patience):
+            async with claims.holding(["key"]):
+                entered.append((name, trio.current_time()))
+                await trio.sleep(10)
+
+    async def main():
+        async with trio.open_nursery() as tasks:
+            for task in [("a", 0, 99), ("x", 1, 2), ("b", 2, 99), ("y", 4, 1), ("c", 6, 99)]:
+                tasks.start_soon(claim, *task)
+
+    trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
+    assert entered == [("a", 0), ("b", 10), ("c", 20)]
 
 
 def test_a_routes_on_error_covers_its_handler(node):
