@@ -100,6 +100,8 @@ class Dispatcher:
         self.access.check(job.caller, known.role if known else None)
         if known is None:
             raise self._unknown(message.type)
+        if isinstance(known, Command) and not isinstance(message.body, dict | None):
+            convert(message.body, known.body, "the body")  # raises, before an adapter trips on it
 
     def _check_dataset(self, job: Job) -> None:
         if (job.message.dataset or "").startswith("_"):

@@ -21,6 +21,7 @@ from droonga_py.workers.channel import retiring
 
 MAX_EMITS = 1000
 _MAX_SPREAD = 2**17  # the hop limit alone would let ten emits a call become 10**16 calls
+_MAX_SPREAD_BYTES = 128 * MIB  # they wait in memory
 _MAX_EFFECT_BYTES = 32 * MIB
 _NIL = pack(None)
 _LEAVES = (STORE, "add", "update", "delete")  # emits that emit nothing themselves
@@ -170,9 +171,11 @@ class CallContext:
 
     def finished(self) -> Effects:
         emits = self.effects.emits
-        if emits and (calls := sum(emit.type not in _LEAVES for emit in emits)):
-            if (spread := self._spread * calls) > _MAX_SPREAD:
-                raise ValueError(f"one message's emits fan out to more than {_MAX_SPREAD} calls")
+        if emits and (sizes := [len(emit.body) for emit in emits if emit.type not in _LEAVES]):
+            spread = self._spread * len(sizes)
+            if spread > _MAX_SPREAD or self._spread * sum(sizes) > _MAX_SPREAD_BYTES:
+                limits = f"{_MAX_SPREAD} calls or {_MAX_SPREAD_BYTES // MIB} MiB"
+                raise ValueError(f"one message's emits fan out to more than {limits}")
             if spread > 1:
                 emits[:] = [msgspec.structs.replace(emit, spread=spread) for emit in emits]
         return self.effects

@@ -67,8 +67,8 @@ PLUGIN = """
     @droonga.handler("burst", route="any")
     def burst(message, context):
         if message.body.get("lit", True):
-            for n in range(400):
-                context.emit("burst", body={"lit": n == 0})
+            for n in range(message.body["width"]):
+                context.emit("burst", body=message.body | {"lit": n == 0})
 
     @droonga.handler("hot")
     def hot(message, context):
@@ -164,9 +164,10 @@ def test_a_write_to_another_shard_does_not_overtake_a_later_call(node):
     assert [find(node, key)["v"] for key in keys] == [2] * 9
 
 
-def test_emits_that_fan_out_are_stopped(node):
-    node.call("burst", dataset=None)
-    (error,) = errors(node, "request.type:burst")
+@pytest.mark.parametrize(("width", "size"), [(400, 1), (4, 2**20)])
+def test_emits_that_fan_out_are_stopped(node, width, size):
+    node.call("burst", {"width": width, "pad": "x" * size}, None)
+    (error,) = errors(node, f"request.body.width:{width}")
     assert "fan out" in error["reason"]
 
 
@@ -186,9 +187,9 @@ def test_a_stalled_handler_leaves_a_worker_to_the_others(node, folder):
 
 
 def test_a_slow_or_deadly_message_adapter_costs_no_other_message(node):
-    bodies = [{"sleep": 0.6}, {}, {"query": "deadly"}, {}]
+    bodies = [{"sleep": 0.6}, {}, {"query": "deadly"}, {}, "not a map"]
     replies = pipelined(node, "search", bodies)
-    assert [reply["statusCode"] for reply in replies] == [200, 200, 500, 200]
+    assert [reply["statusCode"] for reply in replies] == [200, 200, 500, 200, 400]
     assert "the adapter redirect" in replies[2]["body"]["message"]
 
 
