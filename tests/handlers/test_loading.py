@@ -1,10 +1,13 @@
 """Plugins are reloaded on save, and one that cannot load harms nothing."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from droonga_py.model.errors import CatalogError
 from droonga_py.node.check import check_catalog
-from tests.handlers.plugged import saved, start_plugged, write_plugin
+from tests.handlers.plugged import errors, find, saved, start_plugged, write_plugin
 from tests.nodes import eventually
 
 PLUGIN = '''
@@ -93,3 +96,14 @@ def test_a_handler_cannot_take_a_built_in_type(tmp_path):
     (tmp_path / "catalog.yaml").write_text("plugins: [.]")
     with pytest.raises(CatalogError, match=r"mine\.py.*'search' is built in"):
         check_catalog(tmp_path / "catalog.yaml")
+
+
+def test_the_guides_handler_takes_the_guides_route(start_node, tmp_path):
+    guide = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
+    source = re.findall(r"```python\n(.*?)```", guide, re.S)[0]
+    catalog = re.findall(r"```yaml\nplugins: .*?\n(.*?)```", guide, re.S)[-1]
+    node = start_plugged(start_node, tmp_path, source, catalog)
+    with node.connect() as client:
+        client.store("page.viewed", [[1, {"user": "u1"}]])
+    assert not errors(node)
+    assert find(node, "u1") == {"id": "u1", "visits": 1}
