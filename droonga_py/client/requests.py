@@ -93,7 +93,12 @@ def update(
 ) -> Request[Record]:
     """Change a key's record, or create it. Gives the record as changed."""
     body = _body({"key": key, "set": set, "unset": unset, "increment": increment})
-    return Request("update", dataset, body, itemgetter("record"), True, idempotency_key)
+    return Request("update", dataset, body, _updated, True, idempotency_key)
+
+
+def _updated(reply: Record | None) -> Record:
+    """A purge forgets the reply that was kept for a repeat."""
+    return {} if reply is None else dict(reply["record"])
 
 
 def delete(

@@ -149,3 +149,12 @@ async def test_trio_flushes_at_the_end_and_raises_plain_errors(node, tag):
     assert node.count(f"_tag:{tag}") == 11
     with pytest.raises(RuntimeError, match="closed"):
         await client.emit(tag, "after")
+
+
+def test_an_update_repeated_after_a_purge_gives_an_empty_record(client, tag):
+    client.call("dataset.create", {"key": "id"}, dataset=tag)
+    assert client.update(tag, 1, idempotency_key=tag) == {"id": 1}
+    client.delete(tag, [1])
+    eventually(lambda: client.call("system.status")["settled"])
+    assert client.update(tag, 1, idempotency_key=tag) == {}
+    assert client.find(tag, [1]) == [None]
