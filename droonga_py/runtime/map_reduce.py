@@ -70,7 +70,8 @@ def finalize(loaded: Loaded, job: Job, rows: list[Record]) -> Result:
         map_reduce_rows.check_count(len(rows), for_reply=job.out_key is None)
         with run.blaming(job.finalize or job.reduce):
             rows = list(map(storable, rows))
-    map_reduce_rows.check_size(pack(rows))
+            packed = pack(rows)
+    map_reduce_rows.check_size(packed)
     return rows if job.out_key is None else map_reduce_rows.keyed(rows, job.out_key)
 
 

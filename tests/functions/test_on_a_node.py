@@ -39,6 +39,7 @@ def faulty(event, params):
         case "single": yield 7
         case "map": yield {}, 1
         case "text": yield 1, "x"
+        case "surrogate": yield chr(0xD800), 1
         case "memory": bytearray(1 << 32)
         case "twins": yield from [(1, 1), ("1", 1)]
     while params["fault"] == "wait" and not pathlib.Path(params["until"]).exists():
@@ -184,3 +185,8 @@ def test_fields_narrow_the_records_that_map_gets(start_node, catalog):
     node.call("add", {"records": [{"a": {"b": 1}, "a.b": 2, "c": [3], "d": [4], "e": 5}]})
     (row,) = node.call("collect", {"map": "shown", "reduce": "sum", "fields": ["a.b", "c"]})["rows"]
     assert row["key"] == repr([("a", {"b": 1}), ("a.b", 2), ("c", [3])])
+
+
+def test_a_key_that_is_not_unicode_is_refused(node):
+    reply = node.ask("collect", faulty("surrogate"))
+    assert (reply["statusCode"], reply["body"]["name"]) == (400, "InvalidRequest")

@@ -159,3 +159,9 @@ def test_describe(node):
         "b.c": {"list": 1},
         **{name: {"integer": 1} for name in wide},
     }
+
+
+@pytest.mark.parametrize(("levels", "value"), [(3000, 1), (201, 1), (199, [[[1]]])])
+def test_an_update_cannot_nest_too_deep(node, levels, value):
+    reply = node.ask("update", {"key": "deep", "set": {".".join("a" * levels): value}}, "users")
+    assert (reply["statusCode"], reply["body"]["name"]) == (400, "InvalidRequest")

@@ -4,8 +4,9 @@ from typing import Any
 
 from droonga_py.model.errors import InvalidRequest
 from droonga_py.model.fields import as_number, key_text, lookup
+from droonga_py.model.limits import NESTING
 from droonga_py.model.messages import Strict
-from droonga_py.model.values import Record
+from droonga_py.model.values import Record, nests_too_deep, pack
 from droonga_py.plugin.context import Context
 from droonga_py.plugin.work import Call, handler
 
@@ -49,6 +50,10 @@ def _incremented(name: str, value: Any, step: float) -> float:
 
 
 def _put(record: Record, name: str, value: Any) -> None:
+    if (dots := name.count(".")) >= NESTING or (
+        dots and nests_too_deep(pack(value), wrappers=-dots - 1)
+    ):
+        raise InvalidRequest(f"{name[:100]!r} would nest deeper than {NESTING} levels")
     holder, last = _holder(record, name, create=True)
     holder[last] = value
 
