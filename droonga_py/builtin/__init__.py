@@ -17,21 +17,7 @@ from droonga_py.builtin.forward import input as forward_input
 from droonga_py.builtin.forward import output as forward_output
 from droonga_py.builtin.http import input as http_input
 
-PLUGINS = (
-    *(
-        add,
-        collect,
-        search,
-        system,
-        datasets,
-        delete,
-        describe,
-        find,
-        replay,
-        update,
-        forward_input,
-        forward_output,
-        http_input,
-    ),
-    *(fields, filters, parse, redact),
-)
+_COMMANDS = (add, collect, datasets, delete, describe, find, replay, search, system, update)
+_ADAPTERS = (fields, filters, parse, redact)
+
+PLUGINS = (*_COMMANDS, *_ADAPTERS, forward_input, forward_output, http_input)

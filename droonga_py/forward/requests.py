@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import msgpack
 import msgspec
@@ -30,7 +30,7 @@ from droonga_py.model.limits import (
     TAG_BYTES,
 )
 from droonga_py.model.messages import MESSAGE_TAG
-from droonga_py.model.values import nests_too_deep, pack, unpack
+from droonga_py.model.values import Record, nests_too_deep, pack, unpack
 
 _NIL_BYTES = pack(None)
 _NIL = Raw(_NIL_BYTES)
@@ -61,6 +61,16 @@ class Events:
     compressed: bool = False
 
 
+class RefusedMessage(Malformed, frozen=True):
+    envelope: Record | None = None
+
+
+class _Envelope(TypedDict, total=False):
+    id: str | int | None
+    type: str
+    replyTo: str
+
+
 class _Frame(msgspec.Struct, array_like=True, gc=False):
     tag: Raw
     second: Raw
@@ -75,6 +85,7 @@ class _Options(msgspec.Struct):
 
 
 _decode_frame = msgspec.msgpack.Decoder(_Frame).decode
+_decode_envelope = msgspec.msgpack.Decoder(tuple[Raw, _Envelope]).decode
 _decode_options = msgspec.msgpack.Decoder(_Options).decode
 
 
@@ -188,7 +199,7 @@ def _read_chunk(chunk: bytes, tag: str | Raw) -> tuple[Raw | None, bytes | None]
 
 
 def read_messages(batch: Batch) -> Iterator[tuple[Any, bytes | None]]:
-    """The messages in a batch tagged as such, or Malformed; each with a key that a resend shares.
+    """The messages in a batch tagged as such, or refusals; each with a key that a resend shares.
 
     A malformed message's bytes are not kept, since they may hold a token.
     """
@@ -207,4 +218,14 @@ def read_messages(batch: Batch) -> Iterator[tuple[Any, bytes | None]]:
                 request = unpack(packed, max_containers=MESSAGE_CONTAINERS)
             except ValueError as error:
                 problem = f"the message is malformed: {error}"
-        yield (Malformed(problem, b"", MESSAGE_TAG, key) if problem else request), key
+        if problem:
+            request = RefusedMessage(problem, b"", MESSAGE_TAG, key, _awaiting_reply(entry))
+        yield request, key
+
+
+def _awaiting_reply(entry: Raw) -> Record | None:
+    """Enough of a message that cannot be decoded to answer it, if its sender waits for that."""
+    with contextlib.suppress(ValueError, RecursionError):
+        _, envelope = _decode_envelope(entry)
+        return dict(envelope) if envelope.get("replyTo") == "self" else None
+    return None

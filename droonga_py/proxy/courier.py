@@ -6,7 +6,13 @@ from collections.abc import Iterator
 
 import trio
 
-from droonga_py.model.errors import DroongaError, Forbidden, InvalidRequest, UnknownDataset
+from droonga_py.model.errors import (
+    DroongaError,
+    Forbidden,
+    InvalidRequest,
+    ShardUnavailable,
+    UnknownDataset,
+)
 from droonga_py.model.events import Emit
 from droonga_py.model.messages import NODE
 from droonga_py.model.values import Record, unpack
@@ -101,7 +107,7 @@ class Courier:
     async def _store(self, write: RoutedWrite, emit: Emit, key: bytes) -> None:
         try:
             await store_emitted(write, emit, key)
-        except UnknownDataset as error:
+        except (UnknownDataset, ShardUnavailable) as error:
             batch = emitted_batch(emit)
             cause: Record = {"name": error.name, "reason": str(error), "dataset": emit.dataset}
             cause |= {"routed": False, "passed": list(ADAPTED)}

@@ -17,7 +17,8 @@ _QUEUED_WEIGHT = 12 * MIB
 _SHARD_BACKLOG = 3 * FILE_WEIGHT
 NODE_BACKLOG = 6 * FILE_WEIGHT
 _OUTBOX_BYTES = 16 * MIB
-# Deliveries are what empties the outboxes, so they cannot wait for that. Past this, they fail.
+# Deliveries are what empties the outboxes, so they cannot wait for that. Past this, calls
+# fail, while the plain writes that drain the outboxes, also to `_errors`, go on.
 _OUTBOX_LIMIT = 256 * MIB
 
 _RESERVE_BYTES = 256 * MIB  # kept free for sealing, or a twentieth of a small disk
@@ -47,12 +48,9 @@ class Admission:
                 return False
             raise
         # A dataset that sends nothing does not wait for those that do.
-        if not deleting and any(shard.outbox.weight for shard in shards):
-            outgoing = self._outboxes.weight
-            if internal and outgoing >= _OUTBOX_LIMIT:
-                raise Busy(f"{_OUTBOX_LIMIT // MIB} MiB of emitted messages wait for delivery")
-            if not internal and outgoing >= _OUTBOX_BYTES:
-                return False
+        waits_for_outbox = not (deleting or internal) and any(s.outbox.weight for s in shards)
+        if waits_for_outbox and self._outboxes.weight >= _OUTBOX_BYTES:
+            return False
         # Nothing seals the log of a removed dataset, so waiting for that would never end.
         unsealed = self.backlog.unsealed - sum(shard.unsealed_weight for shard in self.removed)
         return (
@@ -60,6 +58,10 @@ class Admission:
             and unsealed < NODE_BACKLOG
             and all(s.unsealed_weight < _SHARD_BACKLOG and not s.is_held for s in shards)
         )
+
+    def check_outboxes(self) -> None:
+        if self._outboxes.weight >= _OUTBOX_LIMIT:
+            raise Busy(f"{_OUTBOX_LIMIT // MIB} MiB of emitted messages wait for delivery")
 
     def check_space(self) -> None:
         if (now := trio.current_time()) < self._has_space_until:

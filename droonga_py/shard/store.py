@@ -219,6 +219,8 @@ class Store:
         deleting: bool = False,
     ) -> None:
         """On return, and until the next checkpoint, the caller may `append_to` these shards."""
+        if internal:
+            self._admission.check_outboxes()
         while not self._admission.has_room(
             shards, patient=patient, internal=internal, deleting=deleting
         ):

@@ -313,6 +313,9 @@ def test_a_message_that_would_swell_is_refused_before_it_is_decoded_whole(node):
         message = {"type": "add", "dataset": "logs", "body": {"records": [{}] * 600_000}}
         client.store("droonga.message", [[0, message]])
     assert node.count() == before
+    with node.connect() as client:
+        refusal = client.ask("add", message["body"], id=7)
+    assert (refusal["inReplyTo"], refusal["statusCode"]) == (7, 400)
     assert "more than 500000 maps" in node.records(dataset="_errors")[-1]["reason"]
 
 

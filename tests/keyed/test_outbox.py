@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from droonga_py.catalog.schema import Catalog, Dataset, Partition
-from droonga_py.model.errors import CatalogError, UnknownDataset
+from droonga_py.model.errors import Busy, CatalogError, UnknownDataset
 from droonga_py.model.events import Batch, Emit
 from droonga_py.model.times import UNITS
 from droonga_py.node.status import is_settled
@@ -52,6 +52,19 @@ async def test_only_outside_writers_to_a_sending_shard_wait(tmp_path, monkeypatc
         assert waiting.cancelled_caught
         await local.store.delivered(await local.store.outgoing())
         await local.add("users", [{"id": 2}])
+
+
+async def test_full_outboxes_refuse_calls_but_not_the_writes_that_drain_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(admission, "_OUTBOX_LIMIT", 1)
+    async with running(tmp_path, CATALOG) as local:
+        await local.add("logs", [{}], emits=emitting(b""))
+        shards = local.store.dataset("logs").shards
+        with pytest.raises(Busy):
+            await local.store.wait_for_room(shards, patient=True, internal=True)
+        batch, write = Batch([("a", 1)], b"\x92\x01\x80"), Write()
+        await local.store.append("logs", batch, write, patient=True, internal=True)
+        await write.committed()
+        assert shards[0].events == 2
 
 
 async def test_a_deliverys_receipt_lasts_while_it_may_be_repeated(tmp_path):

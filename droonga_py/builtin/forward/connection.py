@@ -5,6 +5,7 @@ import itertools
 import logging
 import time
 from collections.abc import AsyncIterator
+from typing import Any
 
 import trio
 from msgspec import Raw
@@ -12,8 +13,8 @@ from msgspec import Raw
 from droonga_py.builtin.forward.outbox import Outbox
 from droonga_py.forward.framing import Framer, MsgpackFramer, framer_for
 from droonga_py.forward.inflate import INFLATING_BYTES
-from droonga_py.forward.requests import Events, read_messages, read_requests
-from droonga_py.model.errors import DroongaError, PluginError, ProtocolError
+from droonga_py.forward.requests import Events, RefusedMessage, read_messages, read_requests
+from droonga_py.model.errors import DroongaError, InvalidRequest, PluginError, ProtocolError
 from droonga_py.model.events import Batch, Malformed
 from droonga_py.model.limits import KIB
 from droonga_py.model.messages import MESSAGE_TAG, reply
@@ -124,13 +125,18 @@ class Connection:
             raise fault
 
     async def _run_messages(self, batch: Batch) -> None:
-        requests = []
-        for request, key in read_messages(batch):
-            if isinstance(request, Malformed):
-                await self._write.ingest(request)
-            else:
-                requests.append((request, key))
         await self._write.committed()  # a message sees the events that were sent before it
+        requests: list[tuple[Any, bytes | None]] = []
+        for request, key in read_messages(batch):
+            if not isinstance(request, RefusedMessage):
+                requests.append((request, key))
+            elif request.envelope is None:
+                await self._write.ingest(request)
+            else:  # replies keep their order
+                await self._node.receive(requests, self._caller, self._send_replies)
+                requests = []
+                refusal = reply(request.envelope, InvalidRequest(request.reason))
+                await self._send_replies([(request.envelope, refusal)])
         await self._node.receive(requests, self._caller, self._send_replies)
 
     async def _send_replies(self, answers: list[tuple[Record, Record]]) -> None:
