@@ -101,7 +101,7 @@ class Calls:
         for call in waiting:
             if (call.is_travelling or not call.reply) and call.job.error is None:
                 call.job.error = failure
-        for job in unfailed(jobs):
+        for job in () if self._write.internal else unfailed(jobs):
             await self._reply(job, [unpack(call.reply) for call in placed[job]])
 
     def _place(self, job: Job) -> Iterator[_Placed]:
@@ -223,12 +223,14 @@ class Calls:
         elif len(self._dataset.shards) > 1:
             own, foreign = [], own
         emits = [Emit(STORE, self._name, pack(self._batch(foreign)), 0)] if foreign else []
+        # Nobody reads the reply to an emit, and it could quote an event that is later deleted.
+        keeps_reply = call.receipt is not None and not self._write.internal
         batch = self._batch(
             own,
             receipt=call.receipt,
             emits=(*emits, *effects.emits),
-            reply=effects.reply if call.receipt else None,
-            subject=call.key if call.receipt else None,
+            reply=effects.reply if keeps_reply else None,
+            subject=call.key if keeps_reply else None,
         )
         offset = call.shard.end
         self._intake.store.append_to(call.shard, batch, self._write)

@@ -15,7 +15,7 @@ from droonga_py.model.values import Record
 
 
 def shard_of(text: str, shards: int) -> int:
-    return xxhash.xxh3_64_intdigest(text.encode()) % shards
+    return xxhash.xxh3_64_intdigest(text.encode()) % shards if shards > 1 else 0
 
 
 def keys_of(batch: Batch, field: str) -> list[str | None]:

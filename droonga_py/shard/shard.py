@@ -20,6 +20,8 @@ from droonga_py.store import files, log, records
 from droonga_py.store.manifest import Receipt, create_manifest
 from droonga_py.store.sources import Sealed, ShardView
 
+_NEW_RECEIPTS = 4096
+
 
 def create_shard(parent: Path, *, keyed: bool) -> str:
     """Make an empty shard, and return its id, which is also its log's. Leaves `parent` unsynced."""
@@ -52,6 +54,7 @@ class Shard(LogWriter):
         self.jobs = 0  # how many workers may be writing to its folder
         self._holds = 0
         self._receipts: dict[bytes, Receipt] = {}  # of unsealed batches
+        self._new_receipts: set[bytes] = set()  # not in the manifest; a call asks, then appends
         try:
             self.ledger.open(folder / "manifest.db")
             self.records = KeyedRecords(folder, self.sealed) if keyed else None
@@ -72,10 +75,17 @@ class Shard(LogWriter):
         super()._fail(reason)
 
     def _receipt(self, key: bytes) -> Receipt | None:
+        if (found := self._receipts.get(key)) or self.failure or key in self._new_receipts:
+            return found
         try:
-            return self._receipts.get(key) or (None if self.failure else self.ledger.receipt(key))
+            found = self.ledger.receipt(key)
         except sqlite3.Error as error:
             raise ShardUnavailable(f"shard {self.id} cannot read its manifest: {error}") from None
+        if found is None:
+            if len(self._new_receipts) == _NEW_RECEIPTS:
+                self._new_receipts.clear()
+            self._new_receipts.add(key)
+        return found
 
     def end_of(self, receipt: bytes) -> int | None:
         """The end of the batch with this receipt, if it was appended."""
@@ -116,6 +126,7 @@ class Shard(LogWriter):
             self.erased = head.end
         self.has_strays |= head.strays
         if head.receipt:
+            self._new_receipts.discard(head.receipt)
             self._receipts[head.receipt] = receipt_of(head, head.receipt)
         if (head.emits or head.follow) and head.offset >= self.ledger.progress.delivered:
             self.outbox.add(head.offset, head.batch(bytes(entries)))

@@ -66,6 +66,7 @@ PLUGIN = """
         customer = context.find(message.body["key"]) or {"id": message.body["key"], "total": 0}
         customer["total"] += message.body["record"]["amount"] * settings.rate
         context.add(customer | {"last": [message.body["time"], message.body["tag"]]})
+        return "an unread reply"
 
     @droonga.adapter
     def unpin(event):
@@ -225,6 +226,8 @@ def test_a_route_turns_stored_events_into_calls(node):
     last = ["1970-01-01T00:00:05.000000000Z", "order.paid"]
     assert find(node, "g") == {"id": "g", "total": 6.0, "last": last}
     assert node.count("_tag:order.paid") == 3
+    manifests = node.data.glob("shards/*/manifest.db*")
+    assert not any(b"an unread reply" in path.read_bytes() for path in manifests)
 
 
 def test_update(node):
