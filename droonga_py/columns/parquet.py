@@ -21,7 +21,7 @@ from droonga_py.model.errors import ShardUnavailable
 from droonga_py.model.limits import MIB
 
 # A block is a row group: the least that must be decoded to fetch one event.
-_BLOCK_ROWS = 8192
+_BLOCK_ROWS = 6144
 _SAMPLE_ROWS = 16_384
 _BLOCK_BYTES = 8 * MIB
 _FOOTER = b"droonga"
@@ -69,7 +69,7 @@ def write_parquet(path: Path, table: Table, *, compact: bool) -> None:
         compression_level={leaves[key]: 6 if compact and key in prose else 1 for key in names},
         use_dictionary=[leaves[key] for key in few],
         column_encoding={leaves[key]: encoding for key, encoding in encodings.items()},
-        bloom_filter_options={names[key]: {"ndv": block_rows, "fpp": 0.01} for key in filtered},
+        bloom_filter_options={names[key]: {"ndv": block_rows, "fpp": 0.001} for key in filtered},
         write_statistics=False,
         write_page_checksum=True,
     ) as writer:
@@ -144,7 +144,9 @@ class ParquetFile:
         """Roughly what the parsed footer takes in memory."""
         return 10 * int(self._metadata.serialized_size)
 
-    def read(self, keys: Sequence[Key], blocks: range, *, coded: bool = True) -> list[Column]:
+    def read(
+        self, keys: Sequence[Key], blocks: range, *, coded: bool = True, only_row: int | None = None
+    ) -> list[Column]:
         """With `coded`, strings with few values come dictionary encoded. Tags always do."""
         numbers = [self.numbers[key] for key in keys]
         dictionaries = [
@@ -162,6 +164,8 @@ class ParquetFile:
                 table = reader.read_row_groups(list(blocks), numbers, use_threads=len(keys) > 3)
         except (OSError, pa.ArrowInvalid) as error:
             raise self._damaged(error) from None
+        if only_row is not None:
+            table = table.slice(only_row, 1)
         return [_sparse(table[f"c{number}"]) for number in numbers]
 
     def bloom_filters(self, key: Key) -> bloom.Filters:

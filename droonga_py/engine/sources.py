@@ -2,7 +2,7 @@
 
 import abc
 import bisect
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +11,18 @@ import numpy as np
 import pyarrow as pa
 
 from droonga_py.columns import tombstones
-from droonga_py.columns.column import LOG, OFFSET, TIME, Column, Key, Kind, Mask, Numbers, Part
+from droonga_py.columns.column import (
+    LOG,
+    OFFSET,
+    TIME,
+    Column,
+    Key,
+    Kind,
+    Mask,
+    Numbers,
+    Part,
+    Rows,
+)
 from droonga_py.columns.decode import decode_log
 from droonga_py.columns.frame import Directory, Frame, Table
 from droonga_py.columns.parquet import ParquetFile
@@ -191,6 +202,14 @@ class _SegmentFrame(Frame):
                 if len(self._blocks) == 1 or column.nbytes <= _KEPT_VALUE_BYTES * self.count:
                     _decoded.put((self._name, self._blocks, key), held[key])
         return list(held.values())
+
+    def take(self, rows: Rows, keys: Collection[Key] | None = None) -> Table:
+        if len(rows) != 1 or keys is not None:
+            return super().take(rows, keys)
+        # Lookups by id seldom return to a block, so keeping it would only push others out.
+        keys, row = list(self.keys), int(rows[0])
+        columns = self._file.read(keys, self._blocks, only_row=row)
+        return Table(1, dict(zip(keys, columns, strict=True))).without_empty_columns()
 
     def _is_worth_narrowing(self, key: Key) -> bool:
         return len(self._blocks) > 1 and (key.part is Part.RECORD or key.kind is Kind.TEXT)

@@ -1,6 +1,7 @@
 """Bounds the time and the memory of a plugin's call, and turns its failure into an error."""
 
 import faulthandler
+import os
 import resource
 import signal
 from collections.abc import Iterator
@@ -78,13 +79,15 @@ def watched(seconds: float = CALL_SECONDS) -> Iterator[Watchdog]:
     _, hard = resource.getrlimit(resource.RLIMIT_DATA)
     limit = MEMORY_BYTES if hard == resource.RLIM_INFINITY else min(MEMORY_BYTES, hard)
     resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
-    watchdog = Watchdog(seconds)
+    watchdog, worker = Watchdog(seconds), os.getpid()
     watchdog._arm()
     signal.signal(signal.SIGALRM, watchdog._tick)
     signal.setitimer(signal.ITIMER_REAL, _TICK_SECONDS, _TICK_SECONDS)
     try:
         yield watchdog
     finally:
+        if os.getpid() != worker:  # a plugin's fork, which would wait for ever on the thread below
+            os._exit(0)
         signal.setitimer(signal.ITIMER_REAL, 0)
         faulthandler.cancel_dump_traceback_later()
 

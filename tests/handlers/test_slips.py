@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import msgpack
+import psutil
 import pytest
 import trio
 import trio.testing
@@ -124,6 +125,14 @@ def pipelined(node, type, bodies, dataset="users"):
 def test_replies_stay_with_their_calls(node, key):
     keys = [key, "a", "b", "c"]
     assert [odd(node, one)["body"] for one in keys] == keys
+
+
+def test_a_fork_that_returns_does_not_linger(node):
+    odd(node, "fork")
+    workers = psutil.Process(node.process.pid).children()
+    eventually(
+        lambda: all(c.status() == psutil.STATUS_ZOMBIE for w in workers for c in w.children())
+    )
 
 
 def test_a_print_reaches_the_log(node):
