@@ -12,6 +12,7 @@ from droonga_py.columns.builder import TableBuilder
 from droonga_py.columns.column import OFFSET, TIME, Key, Mask, Numbers
 from droonga_py.columns.decode import decode_log
 from droonga_py.columns.frame import Table
+from droonga_py.columns.memory import releasing_memory
 from droonga_py.columns.parquet import ParquetFile, write_parquet
 from droonga_py.columns.text_index import Texts, index_files, texts_to_index, write_index
 from droonga_py.store import files, log, records
@@ -31,6 +32,7 @@ from droonga_py.store.sources import (
 _OWN_FILE_SHARE = 8
 
 
+@releasing_memory()
 def seal(
     folder: str, job: str, rules: SegmentRules, ranges: list[LogRange], end: int, left_out: Set[int]
 ) -> Sealed:
@@ -105,6 +107,7 @@ def scrub(folder: str, job: str, rules: SegmentRules, sealed: int) -> None:
         records.scrub(Path(folder).parent, sealed)
 
 
+@releasing_memory()
 def merge(
     folder: str, job: str, rules: SegmentRules, segments: list[Segment], dead: Sequence[Tombstones]
 ) -> list[Segment]:

@@ -1,5 +1,6 @@
 """A segment's tantivy index, which leads from words to rows. It only ever saves a scan."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -104,11 +105,16 @@ def index_files(path: Path) -> list[Path]:
     return sorted(path.glob("[!.]*"))  # the hidden ones are locks and bookkeeping
 
 
+@functools.lru_cache(4096)  # an index is opened again whenever more are in use than stay open
+def _verify(path: Path, checksum: str) -> None:
+    if checksum_of(index_files(path)) != checksum:
+        raise ValueError(f"the index {path} is damaged")
+
+
 class TextIndex:
     def __init__(self, path: Path, text_fields: Sequence[str], checksum: str) -> None:
         """Raises OSError or ValueError for a damaged index, which tantivy would not notice."""
-        if checksum_of(index_files(path)) != checksum:
-            raise ValueError(f"the index {path} is damaged")
+        _verify(path, checksum)
         index = tantivy.Index.open(str(path))
         self._schema = index.schema
         self._searcher = index.searcher()

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from droonga_py.columns.column import TIME, Kind, Numbers
 from droonga_py.columns.frame import Frame
+from droonga_py.columns.memory import releasing_memory
 from droonga_py.engine.aggregates import State, empty_state
 from droonga_py.engine.field_values import Labels
 from droonga_py.engine.grouping import group, renumber
 from droonga_py.engine.matching import check_patterns
-from droonga_py.engine.memory import releasing_memory
 from droonga_py.engine.scan import scan
 from droonga_py.engine.sources import Source, open_sources
 from droonga_py.engine.threads import THREADS, in_parallel

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from droonga_py.columns.column import Column, Kind, Part, spill_keys
 from droonga_py.columns.frame import Frame, has_path
-from droonga_py.engine.memory import releasing_memory
+from droonga_py.columns.memory import releasing_memory
 from droonga_py.engine.scan import scan
 from droonga_py.engine.sources import open_sources
 from droonga_py.model.values import Record

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from droonga_py.columns.column import Column, Numbers, Rows
+from droonga_py.columns.memory import releasing_memory
 from droonga_py.columns.text import folded, searched_text
 from droonga_py.engine.matching import check_patterns
-from droonga_py.engine.memory import releasing_memory
 from droonga_py.engine.scan import count_matches, scan
 from droonga_py.engine.search import Hit, fetch, hits_at, search
 from droonga_py.engine.sources import Source, open_sources

@@ -4,8 +4,8 @@ import numpy as np
 
 from droonga_py.columns import tombstones
 from droonga_py.columns.column import OFFSET, Numbers
+from droonga_py.columns.memory import releasing_memory
 from droonga_py.engine.matching import check_patterns
-from droonga_py.engine.memory import releasing_memory
 from droonga_py.engine.scan import scan
 from droonga_py.engine.sources import Source, open_sources
 from droonga_py.engine.threads import in_parallel

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from droonga_py.columns.column import LOG, OFFSET, TAG, TIME
+from droonga_py.columns.memory import releasing_memory
 from droonga_py.columns.records import records_of
 from droonga_py.engine.matching import check_patterns
-from droonga_py.engine.memory import releasing_memory
 from droonga_py.engine.scan import count_matches, may_match, scan
 from droonga_py.engine.sources import Source, open_sources
 from droonga_py.engine.threads import THREADS, in_parallel, threads

@@ -37,9 +37,9 @@ T = TypeVar("T")  # with `nbytes`
 
 _KEPT_VALUE_BYTES = 32
 
-_decoded: Cache[Any] = Cache(96 * MIB, lambda held: held.nbytes + KIB)
+_decoded: Cache[Any] = Cache(80 * MIB, lambda held: held.nbytes + KIB)
 _files: Cache[ParquetFile] = Cache(32 * MIB, lambda file: file.nbytes)
-_indexes: Cache[TextIndex] = Cache(128, lambda _: 1)  # each holds a thread and some mappings
+_indexes: Cache[TextIndex] = Cache(24, lambda _: 1)  # each holds a thread, and maps its files
 
 
 class Source(abc.ABC):

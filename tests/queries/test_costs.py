@@ -5,7 +5,8 @@ from unittest import mock
 
 import pytest
 
-from droonga_py.engine import collect, matching, memory, search, sources
+from droonga_py.columns import memory
+from droonga_py.engine import collect, matching, search, sources
 from droonga_py.model.values import pack
 from tests.stores import small_store
 

@@ -1,4 +1,4 @@
-"""Gives the memory of a heavy query back, which the allocator would otherwise keep for good."""
+"""Gives the memory of heavy work back, which the allocator would otherwise keep for good."""
 
 import contextlib
 import time
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-_HEAVY_SECONDS = 0.25  # quicker queries free little, and would notice the cost
+_HEAVY_SECONDS = 0.25  # quicker calls free little, and would notice the cost
 
 
 @contextlib.contextmanager
