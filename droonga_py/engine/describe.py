@@ -12,7 +12,7 @@ from droonga_py.columns.frame import Frame, has_path
 from droonga_py.columns.memory import releasing_memory
 from droonga_py.engine.scan import scan
 from droonga_py.engine.sources import open_sources
-from droonga_py.model.values import Record
+from droonga_py.model.values import ARRAY_STARTS, Record
 from droonga_py.query.plans import Selection
 from droonga_py.store.sources import ShardView
 
@@ -28,7 +28,7 @@ _TYPES = {
 _PACKED_TYPES = {  # by the first byte of the msgpack
     0xC0: "null",
     **dict.fromkeys([*range(0x80, 0x90), 0xDE, 0xDF], "map"),
-    **dict.fromkeys([*range(0x90, 0xA0), 0xDC, 0xDD], "list"),
+    **dict.fromkeys(ARRAY_STARTS, "list"),
     **dict.fromkeys([0xC4, 0xC5, 0xC6], "bytes"),
 }
 

@@ -19,6 +19,7 @@ from droonga_py.model.values import Record, pack, unpack
 ERROR_TAG = "droonga.error"  # of the events in `_errors`
 ENTRY_HEADER = b"\x92"  # an entry is the array [time, record]
 
+UNTIMED_ENTRY = ENTRY_HEADER + pack(None)  # the start of one that takes its time of arrival
 _OWN_KEY = b"\xc1"  # starts no msgpack, and so no key of a client's
 _FIRST_MARKER = 0xFFFFFFFE  # Fluent Bit's group markers have these seconds, and the next
 _EVENT_TIME_ENTRY = struct.Struct(">3sII").pack
@@ -144,12 +145,11 @@ def pack_entry(time: int, record: bytes) -> bytes:
 
 def batches_of(tag: str, records: Iterable[bytes | Raw], key: bytes | None) -> Iterator[Batch]:
     """Batches of packed records that take the time of their arrival."""
-    untimed = ENTRY_HEADER + pack(None)
     remaining = iter(records)
     for part in itertools.count():
         entries, count = bytearray(), 0
         for record in remaining:
-            entries += untimed
+            entries += UNTIMED_ENTRY
             entries += record
             count += 1
             if len(entries) >= BATCH_BYTES or count == BATCH_EVENTS:

@@ -7,15 +7,13 @@ from pathlib import Path
 from msgspec import Raw
 
 from droonga_py.model.errors import ShardUnavailable
-from droonga_py.model.events import ENTRY_HEADER, Batch
-from droonga_py.model.values import pack
+from droonga_py.model.events import UNTIMED_ENTRY, Batch
 from droonga_py.store import database, log
 from droonga_py.store.records import FILE_NAME, NIL, records_in
 
 
 def keyed_batch(tag: str, keys: list[str], records: list[bytes]) -> Batch:
-    untimed = ENTRY_HEADER + pack(None)
-    entries = b"".join(untimed + record for record in records)
+    entries = b"".join(UNTIMED_ENTRY + record for record in records)
     return Batch([(tag, len(keys))] if keys else [], entries, keys=keys)
 
 
